@@ -1,0 +1,2 @@
+//! The bobbin command.
+fn main() {}

@@ -1,0 +1,1 @@
+//! What one core does with its partitions.

@@ -1,0 +1,1 @@
+//! One core's executor, sockets and disk.

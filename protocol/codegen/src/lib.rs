@@ -1,0 +1,1 @@
+//! Generates Bobbin's message types from Kafka's schemas.

@@ -1,0 +1,4 @@
+//! Partition logs behind a shared journal.
+
+pub mod env;
+pub mod sim;
