@@ -1,0 +1,154 @@
+//! What the cluster looks like after some prefix of the metadata log.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bobbin_protocol::{LeaderEpoch, NodeId, PartitionId, ShardId, Str, TopicId, Uuid};
+use rustc_hash::FxHashMap;
+
+/// Holds groups and their committed offsets.
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+/// Holds the state of transactions.
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+/// Kafka reports this name as internal too, whether or not share groups are in use.
+const SHARE_STATE_TOPIC: &str = "__share_group_state";
+
+/// Whether Kafka keeps this topic name for the broker's own state.
+pub fn is_internal_topic(name: &str) -> bool {
+    matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC | SHARE_STATE_TOPIC)
+}
+
+/// Every node and topic. Shards share it as `Arc<Image>`; a change makes a new one.
+///
+/// A topic that did not change keeps its `Arc`, so `Arc::ptr_eq` finds the ones that did.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Image {
+    /// The index of the last metadata log entry that this image reflects.
+    pub version: u64,
+    /// Empty until the cluster is founded.
+    pub cluster_id: Str,
+    /// The lowest producer id that no node has been given.
+    pub(crate) next_producer_id: i64,
+    nodes: BTreeMap<NodeId, Node>,
+    by_name: BTreeMap<Str, Arc<Topic>>,
+    /// The controller picks ids, so a client cannot aim at this hash.
+    by_id: FxHashMap<TopicId, Arc<Topic>>,
+}
+
+/// A broker, as it last registered.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Node {
+    pub id: NodeId,
+    /// Grows with each registration: Kafka's broker epoch.
+    pub epoch: u64,
+    pub folder_id: Uuid,
+    pub endpoints: Vec<Endpoint>,
+    pub rack: Option<String>,
+    pub shard_count: u16,
+}
+
+/// Where clients reach one of a node's listeners.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    pub listener: String,
+    pub host: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Topic {
+    pub id: TopicId,
+    pub name: Str,
+    pub partitions: Vec<Partition>,
+    /// The settings that override the broker's.
+    pub configs: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Partition {
+    pub leader: Option<NodeId>,
+    pub leader_epoch: LeaderEpoch,
+    /// The preferred leader comes first.
+    pub replicas: Vec<Replica>,
+    pub in_sync: Vec<NodeId>,
+}
+
+/// One copy of a partition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Replica {
+    pub node: NodeId,
+    pub shard: ShardId,
+    /// Tells this copy from an earlier one on the same node. A move between shards keeps it.
+    pub incarnation: u64,
+}
+
+impl Image {
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.by_name.get(name)
+    }
+
+    pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
+        self.by_id.get(&id)
+    }
+
+    /// Every topic, in order of name.
+    pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> + Clone {
+        self.by_name.values()
+    }
+
+    pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
+        self.topic_by_id(id.topic)?.partition(id.index)
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.nodes.get(&id)
+    }
+
+    /// Every node, in order of id.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> + Clone {
+        self.nodes.values()
+    }
+
+    /// Adds a node, or replaces the one with its id.
+    pub fn put_node(&mut self, node: Node) {
+        self.nodes.insert(node.id, node);
+    }
+
+    /// Adds a topic, replacing any that has its id or its name.
+    pub fn put_topic(&mut self, topic: Topic) {
+        self.remove_topic(topic.id);
+        let topic = Arc::new(topic);
+        if let Some(replaced) = self.by_name.insert(topic.name.clone(), topic.clone()) {
+            self.by_id.remove(&replaced.id);
+        }
+        self.by_id.insert(topic.id, topic);
+    }
+
+    pub fn remove_topic(&mut self, id: TopicId) -> Option<Arc<Topic>> {
+        let topic = self.by_id.remove(&id)?;
+        self.by_name.remove(&topic.name)
+    }
+}
+
+impl Node {
+    pub fn endpoint(&self, listener: &str) -> Option<&Endpoint> {
+        self.endpoints.iter().find(|endpoint| endpoint.listener == listener)
+    }
+}
+
+impl Topic {
+    pub fn is_internal(&self) -> bool {
+        is_internal_topic(&self.name)
+    }
+
+    /// The partition at an index that a client gave.
+    pub fn partition(&self, index: i32) -> Option<&Partition> {
+        self.partitions.get(usize::try_from(index).ok()?)
+    }
+}
+
+impl Partition {
+    pub fn replica_on(&self, node: NodeId) -> Option<&Replica> {
+        self.replicas.iter().find(|replica| replica.node == node)
+    }
+}
