@@ -1,0 +1,92 @@
+//! Where each leader epoch starts in a log. Followers and consumers ask this to find where their copy parts from the
+//! leader's (KIP-101, KIP-320). No I/O.
+//!
+//! The encoded form is `epoch i32, start offset i64` for each epoch, little-endian. It is part of a checkpoint, which
+//! gives it a version and a checksum.
+
+use bobbin_protocol::{LeaderEpoch, Offset};
+use bytes::{Buf, BufMut};
+
+/// The epoch history of one log.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Epochs {
+    /// Both epochs and offsets rise strictly.
+    starts: Vec<(LeaderEpoch, Offset)>,
+}
+
+impl Epochs {
+    /// Notes that `epoch` holds the log from `start`. Cheap when that is known, so it may be called for every batch.
+    ///
+    /// It replaces entries that contradict it, such as an epoch in which nothing was written.
+    pub fn assign(&mut self, epoch: LeaderEpoch, start: Offset) {
+        let known = self.starts.last().is_some_and(|&(latest, from)| latest == epoch && from <= start);
+        if known || epoch.0 < 0 || start.0 < 0 {
+            return;
+        }
+        self.starts.truncate(self.starts.partition_point(|&(earlier, from)| earlier < epoch && from < start));
+        self.starts.push((epoch, start));
+    }
+
+    /// The greatest epoch not above `epoch`, and the offset where it ends (exclusive).
+    ///
+    /// An epoch older than all that are known ends where they begin. One from the future, or none, has no answer.
+    pub fn end_of(&self, epoch: LeaderEpoch, log_end: Offset) -> Option<(LeaderEpoch, Offset)> {
+        if epoch == LeaderEpoch::UNKNOWN {
+            return None;
+        }
+        if self.latest() == Some(epoch) {
+            return Some((epoch, log_end));
+        }
+        let (not_above, above) = self.starts.split_at(self.starts.partition_point(|&(known, _)| known <= epoch));
+        let &(_, end) = above.first()?;
+        Some((not_above.last().map_or(epoch, |&(nearest, _)| nearest), end))
+    }
+
+    /// The epoch that wrote `offset`, or that will.
+    pub fn at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.starts[..self.started_by(offset)].last().map(|&(epoch, _)| epoch)
+    }
+
+    pub fn latest(&self) -> Option<LeaderEpoch> {
+        self.starts.last().map(|&(epoch, _)| epoch)
+    }
+
+    /// Forgets epochs that start at `end` or later.
+    pub fn truncate_end(&mut self, end: Offset) {
+        self.starts.truncate(self.starts.partition_point(|&(_, start)| start < end));
+    }
+
+    /// Forgets what lies before `start`: the epoch that holds it now begins there.
+    pub fn truncate_start(&mut self, start: Offset) {
+        if let Some(holder) = self.started_by(start).checked_sub(1) {
+            self.starts[holder].1 = start;
+            self.starts.drain(..holder);
+        }
+    }
+
+    /// Appends the encoded form, which does not state its own length.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        for (epoch, start) in &self.starts {
+            out.put_i32_le(epoch.0);
+            out.put_i64_le(start.0);
+        }
+    }
+
+    /// `None` unless `bytes` is exactly something that [`Epochs::encode`] writes.
+    pub fn decode(mut bytes: &[u8]) -> Option<Epochs> {
+        let mut starts = Vec::new();
+        let mut previous = (-1, -1);
+        while !bytes.is_empty() {
+            let epoch = bytes.try_get_i32_le().ok().filter(|&epoch| epoch > previous.0)?;
+            let start = bytes.try_get_i64_le().ok().filter(|&start| start > previous.1)?;
+            starts.push((LeaderEpoch(epoch), Offset(start)));
+            previous = (epoch, start);
+        }
+        Some(Epochs { starts })
+    }
+
+    /// How many epochs start at `offset` or before.
+    fn started_by(&self, offset: Offset) -> usize {
+        self.starts.partition_point(|&(_, start)| start <= offset)
+    }
+}

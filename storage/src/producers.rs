@@ -1,0 +1,216 @@
+//! Detects repeated and out-of-order batches from idempotent producers (KIP-98). No I/O.
+//!
+//! The encoded form, little-endian, is part of a checkpoint, which gives it a version and a checksum:
+//!
+//! ```text
+//! for each producer, by rising id:  id i64, epoch i16, last write ms i64, batch count u8
+//!   for each batch, oldest first:   base offset i64, timestamp i64, base sequence i32, last offset delta i32
+//! ```
+
+use std::collections::BTreeMap;
+
+use bobbin_protocol::Offset;
+use bobbin_protocol::batch::BatchHeader;
+use bytes::{Buf, BufMut};
+use smallvec::SmallVec;
+
+/// Clients keep at most five requests in flight, so an older batch is never retried.
+const REMEMBERED_BATCHES: usize = 5;
+
+/// What to do with a batch that is not refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Append,
+    /// Already in the log: answer with what it got the first time. `end_offset` is exclusive.
+    Repeat {
+        base_offset: Offset,
+        end_offset: Offset,
+        timestamp: i64,
+    },
+}
+
+/// Why a producer's batch may not be appended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SequenceError {
+    #[error("producer {producer_id} sent sequence {received}, but {expected} comes next")]
+    OutOfOrder { producer_id: i64, expected: i32, received: i32 },
+    #[error("producer {producer_id} sent epoch {received}, but has already written with epoch {current}")]
+    StaleEpoch { producer_id: i64, current: i16, received: i16 },
+}
+
+/// The idempotent producers of one log.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Producers {
+    /// Ordered, since clients choose the ids and a checkpoint's bytes must not depend on a hash seed. Boxed, since a
+    /// tree node has room for eleven values and most logs have one producer.
+    by_id: BTreeMap<i64, Box<Producer>>,
+}
+
+/// What a log remembers of one producer.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Producer {
+    pub epoch: i16,
+    /// By the broker's clock, so that a producer of old records does not expire while it is active.
+    pub last_write_ms: i64,
+    /// Of this epoch only, oldest first.
+    batches: SmallVec<[Remembered; REMEMBERED_BATCHES]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Remembered {
+    base_offset: Offset,
+    timestamp: i64,
+    base_sequence: i32,
+    last_offset_delta: i32,
+}
+
+impl Remembered {
+    fn end_offset(&self) -> Offset {
+        self.base_offset + (i64::from(self.last_offset_delta) + 1)
+    }
+
+    fn decode(bytes: &mut &[u8]) -> Option<Remembered> {
+        let batch = Remembered {
+            base_offset: Offset(bytes.try_get_i64_le().ok()?),
+            timestamp: bytes.try_get_i64_le().ok()?,
+            base_sequence: bytes.try_get_i32_le().ok()?,
+            last_offset_delta: bytes.try_get_i32_le().ok()?,
+        };
+        (batch.base_offset >= Offset(0) && batch.base_sequence >= 0 && batch.last_offset_delta >= 0).then_some(batch)
+    }
+}
+
+impl Producer {
+    /// -1 if it has written no records in this epoch.
+    pub fn last_sequence(&self) -> i32 {
+        self.batches.last().map_or(-1, |last| last.base_sequence.wrapping_add(last.last_offset_delta) & i32::MAX)
+    }
+
+    /// The max timestamp of its last batch, or -1.
+    pub fn last_timestamp(&self) -> i64 {
+        self.batches.last().map_or(-1, |last| last.timestamp)
+    }
+
+    /// Sequence 2^31 - 1 is followed by 0.
+    fn next_sequence(&self) -> i32 {
+        self.last_sequence().wrapping_add(1) & i32::MAX
+    }
+
+    fn repeat_of(&self, batch: &BatchHeader) -> Option<Verdict> {
+        let sequences = (batch.base_sequence, batch.last_offset_delta);
+        let first = self.batches.iter().find(|known| (known.base_sequence, known.last_offset_delta) == sequences)?;
+        Some(Verdict::Repeat {
+            base_offset: first.base_offset,
+            end_offset: first.end_offset(),
+            timestamp: first.timestamp,
+        })
+    }
+
+    fn decode(bytes: &mut &[u8]) -> Option<Producer> {
+        let epoch = bytes.try_get_i16_le().ok()?;
+        let last_write_ms = bytes.try_get_i64_le().ok()?;
+        let count = bytes.try_get_u8().ok().filter(|&count| usize::from(count) <= REMEMBERED_BATCHES)?;
+        let batches = (0..count).map(|_| Remembered::decode(bytes)).collect::<Option<_>>()?;
+        Some(Producer { epoch, last_write_ms, batches })
+    }
+}
+
+impl Producers {
+    /// Judges a validated batch, and changes nothing.
+    pub fn check(&self, batch: &BatchHeader) -> Result<Verdict, SequenceError> {
+        let producer_id = batch.producer_id;
+        // An unknown producer may start anywhere: its earlier batches may have expired.
+        let Some(producer) = self.by_id.get(&producer_id) else {
+            return Ok(Verdict::Append);
+        };
+        if batch.producer_epoch < producer.epoch {
+            let (current, received) = (producer.epoch, batch.producer_epoch);
+            return Err(SequenceError::StaleEpoch { producer_id, current, received });
+        }
+        let same_epoch = batch.producer_epoch == producer.epoch;
+        if same_epoch && let Some(repeat) = producer.repeat_of(batch) {
+            return Ok(repeat);
+        }
+        let expected = if same_epoch { producer.next_sequence() } else { 0 };
+        // A marker has an epoch but no sequence.
+        if batch.base_sequence == expected || batch.is_control() {
+            Ok(Verdict::Append)
+        } else {
+            Err(SequenceError::OutOfOrder { producer_id, expected, received: batch.base_sequence })
+        }
+    }
+
+    /// Notes a batch that has entered the log, stamped with its offset.
+    pub fn record(&mut self, batch: &BatchHeader, now_ms: i64) {
+        if batch.producer_id < 0 {
+            return;
+        }
+        let producer = self.by_id.entry(batch.producer_id).or_default();
+        if producer.epoch != batch.producer_epoch {
+            producer.epoch = batch.producer_epoch;
+            producer.batches.clear();
+        }
+        producer.last_write_ms = now_ms;
+        if batch.base_sequence < 0 {
+            return;
+        }
+        if producer.batches.len() == REMEMBERED_BATCHES {
+            producer.batches.remove(0);
+        }
+        let BatchHeader { base_offset, max_timestamp: timestamp, base_sequence, last_offset_delta, .. } = *batch;
+        producer.batches.push(Remembered { base_offset, timestamp, base_sequence, last_offset_delta });
+    }
+
+    /// Forgets producers that have not written for `expiry_ms`.
+    pub fn expire(&mut self, now_ms: i64, expiry_ms: i64) {
+        self.by_id.retain(|_, producer| now_ms.saturating_sub(producer.last_write_ms) < expiry_ms);
+    }
+
+    /// Forgets batches that reach `end` or beyond, and producers that lose their last one.
+    ///
+    /// Batches that those had pushed out do not come back: only reading the log again can restore them.
+    pub fn truncate(&mut self, end: Offset) {
+        self.by_id.retain(|_, producer| {
+            let had_none = producer.batches.is_empty();
+            producer.batches.retain(|batch| batch.end_offset() <= end);
+            had_none || !producer.batches.is_empty()
+        });
+    }
+
+    /// By rising producer id.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (i64, &Producer)> {
+        self.by_id.iter().map(|(&id, producer)| (id, &**producer))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
+    /// Appends the encoded form, which does not state its own length.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        for (id, producer) in self.iter() {
+            out.put_i64_le(id);
+            out.put_i16_le(producer.epoch);
+            out.put_i64_le(producer.last_write_ms);
+            out.put_u8(producer.batches.len() as u8);
+            for batch in &producer.batches {
+                out.put_i64_le(batch.base_offset.0);
+                out.put_i64_le(batch.timestamp);
+                out.put_i32_le(batch.base_sequence);
+                out.put_i32_le(batch.last_offset_delta);
+            }
+        }
+    }
+
+    /// `None` unless `bytes` is exactly something that [`Producers::encode`] writes.
+    pub fn decode(mut bytes: &[u8]) -> Option<Producers> {
+        let mut by_id = BTreeMap::new();
+        let mut previous_id = -1;
+        while !bytes.is_empty() {
+            let id = bytes.try_get_i64_le().ok().filter(|&id| id > previous_id)?;
+            by_id.insert(id, Box::new(Producer::decode(&mut bytes)?));
+            previous_id = id;
+        }
+        Some(Producers { by_id })
+    }
+}
