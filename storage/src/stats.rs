@@ -1,0 +1,26 @@
+//! What a store counts.
+
+/// Totals since the start, and then levels at the time of asking.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StoreStats {
+    pub appended_batches: u64,
+    pub appended_bytes: u64,
+    pub journal_writes: u64,
+    pub journal_written_bytes: u64,
+    pub segment_written_bytes: u64,
+    /// Appended bytes that went straight to their segments.
+    pub bulk_bytes: u64,
+    pub checkpoints: u64,
+    pub cached_read_bytes: u64,
+    pub cold_read_bytes: u64,
+
+    pub logs: u64,
+    pub offline_logs: u64,
+    pub offline_dirs: u64,
+    pub open_files: u64,
+    /// Tail cache, cold reads and loaded indexes, with what readers still hold.
+    pub memory_bytes: u64,
+    pub journal_size_bytes: u64,
+    /// The part of the journals that a restart would replay.
+    pub journal_live_bytes: u64,
+}
