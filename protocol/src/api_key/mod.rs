@@ -1,20 +1,22 @@
-//! Kafka's APIs by number. The table behind them is generated, in `messages/api_keys.rs`.
+//! Kafka's APIs by number. The table behind them is generated, in `table.rs`.
+
+mod table;
 
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use crate::messages::api_keys::APIS;
+use table::APIS;
 
 /// Names an API in a request's header. It may hold a number that Kafka does not know.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ApiKey(pub i16);
 
 /// What Kafka 4.4.0's schemas say about one API.
-pub(crate) struct Api {
-    pub name: &'static str,
-    pub versions: RangeInclusive<i16>,
-    pub first_flexible_version: Option<i16>,
-    pub on_broker: bool,
+struct Api {
+    name: &'static str,
+    versions: RangeInclusive<i16>,
+    first_flexible_version: Option<i16>,
+    on_broker: bool,
 }
 
 impl ApiKey {
@@ -80,7 +82,7 @@ macro_rules! api_keys {
             $(pub const $constant: Self = Self($key);)*
         }
 
-        pub(crate) const APIS: &[$crate::api_key::Api] = &[$($crate::api_key::Api {
+        pub(super) const APIS: &[$crate::api_key::Api] = &[$($crate::api_key::Api {
             name: $name,
             versions: ::std::ops::RangeInclusive::new($min, $max),
             first_flexible_version: $flexible,
@@ -88,4 +90,4 @@ macro_rules! api_keys {
         }),*];
     };
 }
-pub(crate) use api_keys;
+use api_keys;

@@ -1,1 +1,0 @@
-//! Generates Bobbin's message types from Kafka's schemas.

@@ -1,0 +1,17 @@
+// Generated from Kafka's schemas by scripts/generate-messages. Do not edit.
+
+crate::codec::message! {
+    response IncrementalAlterConfigsResponse [0..=1] flexible [1..];
+
+    IncrementalAlterConfigsResponse {
+        throttle_time_ms: i32 [0..];
+        responses: Vec<AlterConfigsResourceResponse> [0..];
+    }
+
+    AlterConfigsResourceResponse {
+        error_code: ErrorCode [0..];
+        error_message: Option<Str> [0..] null [0..] = Some(Str::default());
+        resource_type: i8 [0..];
+        resource_name: Str [0..];
+    }
+}
