@@ -1,1 +1,31 @@
-//! Broker and topic settings.
+//! Broker and topic settings, under Kafka's names and with Kafka's types and defaults.
+//!
+//! One table declares every setting. Parsing, the warnings at start, DescribeConfigs and the reference page all come
+//! from it. Apart from reading the settings file, this crate does no I/O, and no message of its own holds a secret.
+//!
+//! Read `table/broker.rs` first, then [`load`], [`BrokerSettings`] and [`TopicSettings`].
+
+mod broker;
+mod describe;
+mod error;
+mod listeners;
+mod load;
+mod properties;
+mod quorum;
+mod sources;
+mod table;
+mod topic;
+mod value;
+
+pub use broker::{BrokerSettings, Durability};
+pub use describe::{Described, Source, Synonym, describe_broker, describe_cluster_defaults, describe_topic};
+pub use error::{InvalidSetting, SettingsError};
+pub use listeners::{Address, Listener};
+pub use load::{Loaded, load};
+pub use properties::{Property, SyntaxError, parse_properties};
+pub use sources::Sources;
+pub use table::broker::keys;
+pub use table::def::{Key, Kind};
+pub use table::reference::reference_tables;
+pub use topic::{CleanupPolicy, CompressionType, TopicSettings, validate_topic};
+pub use value::{FromValue, parse_cpu_list};

@@ -1,0 +1,135 @@
+//! A node's settings, checked and ready to read.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::error::Conflict;
+use crate::table::BROKER;
+use crate::table::def::Def;
+use crate::value::Value;
+use crate::{Address, FromValue, Key, Listener, SettingsError, Source, Sources, keys, listeners, load};
+
+/// What an acknowledged record survives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// Power loss.
+    Fsync,
+    /// The death of the process.
+    PageCache,
+}
+
+/// The settings given at one level, as text that is known to parse.
+#[derive(Clone)]
+pub(crate) struct Layer {
+    pub source: Source,
+    pub texts: BTreeMap<&'static str, String>,
+}
+
+#[derive(Clone)]
+pub struct BrokerSettings {
+    /// Highest precedence first. The table's defaults lie under the last.
+    layers: Vec<Layer>,
+    /// The value that wins, for each row of the table.
+    values: Vec<Option<Value>>,
+    listeners: Vec<Listener>,
+}
+
+impl BrokerSettings {
+    pub(crate) fn new(layers: Vec<Layer>) -> Result<BrokerSettings, Conflict> {
+        let value = |def: &Def| match layers.iter().find_map(|layer| layer.texts.get(def.name)) {
+            Some(text) => Value::parse(def, text).map(Some).map_err(|reason| Conflict::new(def.name, reason)),
+            None => Ok(Value::default_of(def)),
+        };
+        let values = BROKER.rows.iter().map(value).collect::<Result<_, _>>()?;
+        let mut settings = BrokerSettings { layers, values, listeners: Vec::new() };
+        settings.check()?;
+        settings.listeners = listeners::resolve(&settings)?;
+        Ok(settings)
+    }
+
+    /// The built-in file with these on top.
+    pub fn from_pairs(pairs: &[(&str, &str)]) -> Result<BrokerSettings, SettingsError> {
+        let overrides = pairs.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        Ok(load(Sources { overrides, ..Sources::default() })?.settings)
+    }
+
+    /// An index into an array; only strings and lists allocate.
+    pub fn get<T: FromValue>(&self, key: &Key<T>) -> T {
+        T::from_value(self.values[key.row].as_ref()).expect("a key without a default is read as an Option")
+    }
+
+    /// Whether someone gave this setting, even at its default value.
+    pub fn is_set<T>(&self, key: &Key<T>) -> bool {
+        self.layers.iter().any(|layer| layer.texts.contains_key(BROKER.rows[key.row].name))
+    }
+
+    pub fn node_id(&self) -> i32 {
+        self.get(&keys::NODE_ID)
+    }
+
+    /// Never empty.
+    pub fn log_dirs(&self) -> Vec<PathBuf> {
+        let dirs = self.get(&keys::LOG_DIRS).unwrap_or_else(|| self.get(&keys::LOG_DIR));
+        dirs.into_iter().map(PathBuf::from).collect()
+    }
+
+    pub fn metadata_log_dir(&self) -> PathBuf {
+        self.get(&keys::METADATA_LOG_DIR).map_or_else(|| self.log_dirs().swap_remove(0), PathBuf::from)
+    }
+
+    /// At least one is for clients.
+    pub fn listeners(&self) -> Vec<Listener> {
+        self.listeners.clone()
+    }
+
+    pub fn durability(&self) -> Durability {
+        if self.get(&keys::LOG_DURABILITY) == "fsync" { Durability::Fsync } else { Durability::PageCache }
+    }
+
+    /// `None` if it is turned off.
+    pub fn admin_listener(&self) -> Option<Address> {
+        Address::parse(&self.get(&keys::ADMIN_LISTENER)).ok()
+    }
+
+    /// The id that was asked for, if any. The data folder holds the one in use.
+    pub fn cluster_id(&self) -> Option<String> {
+        self.get(&keys::CLUSTER_ID)
+    }
+
+    pub(crate) fn layers(&self) -> &[Layer] {
+        &self.layers
+    }
+
+    pub(crate) fn value(&self, name: &str) -> Option<&Value> {
+        self.values[BROKER.row(name)?].as_ref()
+    }
+
+    fn check(&self) -> Result<(), Conflict> {
+        let require = |holds, key, problem: &str| if holds { Ok(()) } else { Err(Conflict::new(key, problem)) };
+        require(self.is_set(&keys::NODE_ID), "node.id", "it is missing. Add a line such as node.id=1")?;
+        let broker_id = self.get(&keys::BROKER_ID);
+        require(broker_id == -1 || broker_id == self.node_id(), "broker.id", "it differs from node.id. Remove it")?;
+        require(!self.log_dirs().is_empty(), "log.dir", "it is empty. Name a folder for the data")?;
+        for name in ["log.roll.ms", "log.retention.ms", "log.retention.minutes", "log.retention.hours"] {
+            let least = if name == "log.roll.ms" { 1 } else { i64::MIN };
+            let is_valid = !matches!(self.value(name), Some(&Value::Number(number)) if number == 0 || number < least);
+            require(is_valid, name, "it must be at least 1 (or, for retention, -1 for no limit)")?;
+        }
+        for name in ["log.roll.jitter.ms", "log.flush.interval.ms", "log.flush.scheduler.interval.ms"] {
+            require(!matches!(self.value(name), Some(Value::Number(..0))), name, "it must not be negative")?;
+        }
+        let sessions = self.get(&keys::GROUP_MIN_SESSION_TIMEOUT_MS)..=self.get(&keys::GROUP_MAX_SESSION_TIMEOUT_MS);
+        require(!sessions.is_empty(), "group.min.session.timeout.ms", "it is above group.max.session.timeout.ms")?;
+        let queued_bytes = self.get(&keys::QUEUED_MAX_REQUEST_BYTES);
+        let holds_a_request = queued_bytes <= 0 || queued_bytes >= self.get(&keys::SOCKET_REQUEST_MAX_BYTES).into();
+        require(holds_a_request, "queued.max.request.bytes", "it must be -1 or at least socket.request.max.bytes")
+    }
+}
+
+/// Names only, since a value may be a secret.
+impl fmt::Debug for BrokerSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.layers.iter().flat_map(|layer| layer.texts.keys())).finish()
+    }
+}

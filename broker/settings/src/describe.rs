@@ -1,0 +1,107 @@
+//! Settings as DescribeConfigs reports them: each value, where it came from, and what it hides.
+
+use std::collections::BTreeMap;
+
+use crate::table::def::{Def, Scope};
+use crate::table::{self, BROKER, TOPIC};
+use crate::topic::Layered;
+use crate::value::Value;
+use crate::{BrokerSettings, Kind};
+
+/// Where a value was set, highest precedence first. The numbers are those of DescribeConfigs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Topic = 1,
+    DynamicBroker = 2,
+    ClusterDefault = 3,
+    /// The file, the environment or the command line.
+    Static = 4,
+    Default = 5,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Described {
+    pub name: &'static str,
+    /// `None` if it has none or is sensitive.
+    pub value: Option<String>,
+    pub source: Source,
+    /// As in Kafka, whose tools copy only the settings that are not.
+    pub read_only: bool,
+    pub sensitive: bool,
+    pub kind: Kind,
+    pub help: &'static str,
+    /// Every level at which it has a value, highest precedence first.
+    pub synonyms: Vec<Synonym>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Synonym {
+    pub name: &'static str,
+    pub value: Option<String>,
+    pub source: Source,
+}
+
+pub fn describe_topic(broker: &BrokerSettings, overrides: &BTreeMap<String, String>) -> Vec<Described> {
+    let topic = Layered { broker, overrides };
+    let describe = |def: &Def| {
+        let value = topic.value(def);
+        let own = overrides.contains_key(def.name).then(|| synonym(def, value.as_ref(), Source::Topic));
+        let inherited = def.inherits.map(|name| broker_synonyms(broker, name)).unwrap_or_default();
+        described(def, value.as_ref(), own.into_iter().chain(inherited).collect(), false)
+    };
+    TOPIC.rows.iter().filter_map(|def| shown(def, describe(def))).collect()
+}
+
+pub fn describe_broker(broker: &BrokerSettings) -> Vec<Described> {
+    let describe = |def: &Def| {
+        described(def, broker.value(def.name), broker_synonyms(broker, def.name), def.scope != Scope::Dynamic)
+    };
+    BROKER.rows.iter().filter_map(|def| shown(def, describe(def))).collect()
+}
+
+/// The settings that are set for every broker of the cluster at once.
+pub fn describe_cluster_defaults(broker: &BrokerSettings) -> Vec<Described> {
+    let only_cluster_default = |mut setting: Described| {
+        setting.synonyms.retain(|synonym| synonym.source == Source::ClusterDefault);
+        let value = setting.synonyms.iter().find(|synonym| synonym.name == setting.name)?.value.clone();
+        Some(Described { value, source: Source::ClusterDefault, ..setting })
+    };
+    describe_broker(broker).into_iter().filter_map(only_cluster_default).collect()
+}
+
+fn shown(def: &Def, setting: Described) -> Option<Described> {
+    (!def.is_internal || setting.source != Source::Default).then_some(setting)
+}
+
+fn described(def: &Def, value: Option<&Value>, synonyms: Vec<Synonym>, read_only: bool) -> Described {
+    Described {
+        name: def.name,
+        value: visible(def, value),
+        source: synonyms.first().map_or(Source::Default, |synonym| synonym.source),
+        read_only,
+        sensitive: def.kind == Kind::Password,
+        kind: def.kind,
+        help: def.help,
+        synonyms,
+    }
+}
+
+fn broker_synonyms(broker: &BrokerSettings, name: &str) -> Vec<Synonym> {
+    let defs: Vec<&Def> = match table::family(name) {
+        Some(family) => family.iter().filter_map(|(member, _)| BROKER.find(member)).collect(),
+        None => Vec::from_iter(BROKER.find(name)),
+    };
+    let given = broker.layers().iter().flat_map(|layer| {
+        defs.iter().filter_map(|def| Some(synonym(def, Some(layer.texts.get(def.name)?), layer.source)))
+    });
+    let defaults = defs.iter().filter_map(|def| Some(synonym(def, Some(def.default?), Source::Default)));
+    given.chain(defaults).collect()
+}
+
+fn synonym(def: &Def, value: Option<impl ToString>, source: Source) -> Synonym {
+    Synonym { name: def.name, value: visible(def, value), source }
+}
+
+fn visible(def: &Def, value: Option<impl ToString>) -> Option<String> {
+    value.filter(|_| def.kind != Kind::Password).map(|value| value.to_string())
+}

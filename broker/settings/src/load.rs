@@ -1,0 +1,161 @@
+//! Judges what the sources gave: refuses what is wrong or unsafe, and warns about what will be ignored.
+
+use std::collections::BTreeMap;
+
+use crate::broker::Layer;
+use crate::error::Conflict;
+use crate::sources::{Entry, Origin};
+use crate::table::def::{Def, Kind, Lack, Status};
+use crate::table::{self, BROKER};
+use crate::value::Value;
+use crate::{BrokerSettings, SettingsError, Source, Sources, quorum};
+
+/// Longer than any real key, listener prefix included. Longer text is not echoed.
+const MAX_ECHOED_BYTES: usize = 120;
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub settings: BrokerSettings,
+    /// One line each, for the log.
+    pub warnings: Vec<String>,
+}
+
+/// The entry that wins, for each key.
+type Given = BTreeMap<String, Entry>;
+
+pub fn load(sources: Sources) -> Result<Loaded, SettingsError> {
+    let mut warnings = Vec::new();
+    let given = winners(sources.entries()?, &mut warnings);
+    refuse_zookeeper(&given)?;
+    let layer = accept(&given, &mut warnings)?;
+    let locate = |conflict| locate(conflict, &given, &sources);
+    let settings = BrokerSettings::new(vec![layer]).map_err(locate)?;
+    warnings.extend(quorum::check(&settings).map_err(locate)?);
+    Ok(Loaded { settings, warnings })
+}
+
+fn winners(entries: Vec<Entry>, warnings: &mut Vec<String>) -> Given {
+    let mut given = Given::new();
+    for entry in entries {
+        if let Some(Entry { origin: Origin::File { line, .. }, text, .. }) = given.get(&entry.key)
+            && matches!(entry.origin, Origin::File { .. })
+            && *text != entry.text
+            && BROKER.find(&entry.key).is_some()
+        {
+            warnings.push(format!("{}: {} replaces the value on line {line}", entry.origin, entry.key));
+        }
+        given.insert(entry.key.clone(), entry);
+    }
+    // The built-in file must not outrank the user just because they chose a setting's other name.
+    for (built_in, other_name) in [("node.id", "broker.id"), ("log.dirs", "log.dir")] {
+        if given.contains_key(other_name) && given.get(built_in).is_some_and(|entry| entry.origin == Origin::BuiltIn) {
+            given.remove(built_in);
+        }
+    }
+    given
+}
+
+/// Each broker of a ZooKeeper cluster would otherwise start a cluster of its own.
+fn refuse_zookeeper(given: &Given) -> Result<(), SettingsError> {
+    let has_roles = given.get("process.roles").is_some_and(|entry| entry.origin != Origin::BuiltIn);
+    match given.get("zookeeper.connect") {
+        Some(entry) if !has_roles => Err(SettingsError(format!(
+            "{}: zookeeper.connect is set, but like Kafka 4, Bobbin does not use ZooKeeper. Remove it to run one node",
+            entry.origin
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn accept(given: &Given, warnings: &mut Vec<String>) -> Result<Layer, SettingsError> {
+    let mut texts = BTreeMap::new();
+    let mut idle = BTreeMap::<Lack, Vec<String>>::new();
+    for entry in given.values() {
+        let lack = if let Some(def) = BROKER.find(&entry.key) {
+            if entry.text.is_empty() && def.default.is_none() {
+                continue;
+            }
+            texts.insert(def.name, entry.text.clone());
+            let lack = judge(def, entry)?;
+            warnings.extend(stray_punctuation(def, entry));
+            lack
+        } else if let Some(def) = table::behind_listener_prefix(&entry.key) {
+            judge(def, entry)?.or(Some(Lack::ListenerOverrides))
+        } else if table::is_untyped(&entry.key) {
+            Some(Lack::Obsolete)
+        } else {
+            warnings.push(unknown(entry));
+            None
+        };
+        if let Some(lack) = lack.filter(|_| entry.origin != Origin::BuiltIn) {
+            idle.entry(lack).or_default().push(entry.key.escape_debug().to_string());
+        }
+    }
+    if !idle.is_empty() {
+        let groups: Vec<_> =
+            idle.iter().map(|(lack, keys)| format!("{} ({})", keys.join(", "), lack.reason())).collect();
+        warnings.push(format!("these settings have no effect: {}", groups.join("; ")));
+    }
+    for (name, other_name) in [("node.id", "broker.id"), ("broker.id", "node.id")] {
+        if let Some(text) = texts.get(other_name).filter(|text| !text.starts_with('-')).cloned() {
+            texts.entry(name).or_insert(text);
+        }
+    }
+    Ok(Layer { source: Source::Static, texts })
+}
+
+/// Checks one value, and says why it has no effect if it has none.
+fn judge(def: &Def, entry: &Entry) -> Result<Option<Lack>, SettingsError> {
+    let (origin, key) = (&entry.origin, entry.key.escape_debug());
+    let parsed = Value::parse(def, &entry.text);
+    match (def.status, parsed) {
+        (Status::Refused(lack), parsed)
+            if !entry.text.is_empty() && parsed.as_ref().ok() != Value::default_of(def).as_ref() =>
+        {
+            let reason = lack.reason();
+            Err(SettingsError(format!("{origin}: {key} cannot be honoured: {reason}. Remove it to run without")))
+        }
+        (_, Err(reason)) => {
+            let hint = if entry.text.contains('#') { ". A comment needs a line of its own" } else { "" };
+            Err(SettingsError(format!("{origin}: invalid value{} for {key}: {reason}{hint}", echo(def, &entry.text))))
+        }
+        (Status::InEffect, Ok(_)) => Ok(None),
+        (Status::NoEffect(lack) | Status::Refused(lack), Ok(_)) => Ok(Some(lack)),
+    }
+}
+
+/// A value with `=` in it may have swallowed the next line, which may be a password.
+fn echo(def: &Def, text: &str) -> String {
+    let is_safe = def.kind != Kind::Password && !text.contains('=') && text.len() <= MAX_ECHOED_BYTES;
+    if is_safe { format!(" {text:?}") } else { String::new() }
+}
+
+/// Java keeps quotes and trailing comments as part of a value, so Bobbin does, but it is rarely what was meant.
+fn stray_punctuation(def: &Def, entry: &Entry) -> Option<String> {
+    let has_comment = entry.text.contains(" #") || entry.text.contains("\t#");
+    let what = if has_comment { "the # and what follows it" } else { "the quotes" };
+    (def.status == Status::InEffect && (has_comment || entry.text.starts_with(['"', '\''])))
+        .then(|| format!("{}: {what} are part of the value of {}", entry.origin, def.name))
+}
+
+fn unknown(entry: &Entry) -> String {
+    let Entry { key, origin, .. } = entry;
+    let suggestion = if key.len() <= MAX_ECHOED_BYTES { table::nearest(key) } else { None };
+    // Any other text may be a piece of a secret whose line was broken.
+    let looks_like_a_key = key.len() <= MAX_ECHOED_BYTES
+        && key.contains('.')
+        && key.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-'));
+    match suggestion {
+        Some(nearest) => format!("{origin}: unknown setting {key:?} is ignored. Did you mean {nearest}?"),
+        None if looks_like_a_key => format!("{origin}: unknown setting {key:?} is ignored"),
+        None => format!("{origin}: this is not a known setting, and is ignored"),
+    }
+}
+
+fn locate(Conflict { key, problem }: Conflict, given: &Given, sources: &Sources) -> SettingsError {
+    SettingsError(match (given.get(key), &sources.file) {
+        (Some(entry), _) => format!("{}: {key}: {problem}", entry.origin),
+        (None, Some(path)) => format!("{path:?}: {key}: {problem}"),
+        (None, None) => format!("{key}: {problem}"),
+    })
+}

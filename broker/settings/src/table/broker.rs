@@ -1,0 +1,180 @@
+//! The broker settings that code reads, each under a typed key. `unsupported` holds the rest of the table.
+
+use super::def::*;
+
+table! {
+    Status::InEffect => {
+        NODE_ID: i32 = int("node.id").at_least(0),
+            "This node's number in the cluster.";
+        BROKER_ID: i32 = int("broker.id").or("-1"),
+            "Another name for node.id.";
+        BROKER_RACK: Option<String> = string("broker.rack"),
+            "The rack that clients are told this node is in.";
+        PROCESS_ROLES: Option<Vec<String>> = list("process.roles").one_of(&["broker", "controller"]),
+            "What this node does. It must be both broker and controller.";
+        CONTROLLER_QUORUM_VOTERS: Vec<String> = list("controller.quorum.voters").or(""),
+            "The controllers, as id@host:port. It may name only this node.";
+        CONTROLLER_QUORUM_BOOTSTRAP_SERVERS: Vec<String> = list("controller.quorum.bootstrap.servers").or(""),
+            "The controllers, as host:port. It may name only this node.";
+        CONTROLLER_LISTENER_NAMES: Option<Vec<String>> = list("controller.listener.names"),
+            "The listeners that are for controllers, not for clients.";
+        LISTENERS: Vec<String> = list("listeners").or("PLAINTEXT://:9092").dynamic(),
+            "Where to accept connections, as NAME://host:port. No host means every address.";
+        ADVERTISED_LISTENERS: Option<Vec<String>> = list("advertised.listeners"),
+            "The address that clients are given for each listener, if not the one it listens on.";
+        LISTENER_SECURITY_PROTOCOL_MAP: String = string("listener.security.protocol.map")
+            .or("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT").dynamic(),
+            "Each listener's protocol, as NAME:PROTOCOL. A listener in use must be PLAINTEXT.";
+        LOG_DIRS: Option<Vec<String>> = list("log.dirs"),
+            "The folders that hold records, one for each disk.";
+        LOG_DIR: Vec<String> = list("log.dir").or("/tmp/kafka-logs"),
+            "The folders that hold records, where log.dirs is not set.";
+        METADATA_LOG_DIR: Option<String> = string("metadata.log.dir"),
+            "The folder that holds cluster metadata, if not the first of log.dirs.";
+        SOCKET_LISTEN_BACKLOG_SIZE: i32 = int("socket.listen.backlog.size").or("50").at_least(1),
+            "How many connections may wait to be accepted.";
+        SOCKET_RECEIVE_BUFFER_BYTES: i32 = int("socket.receive.buffer.bytes").or("102400"),
+            "Each socket's receive buffer; -1 leaves it to the kernel.";
+        SOCKET_SEND_BUFFER_BYTES: i32 = int("socket.send.buffer.bytes").or("102400"),
+            "Each socket's send buffer; -1 leaves it to the kernel.";
+        SOCKET_REQUEST_MAX_BYTES: i32 = int("socket.request.max.bytes").or("104857600").at_least(1),
+            "A larger request closes its connection.";
+        QUEUED_MAX_REQUEST_BYTES: i64 = long("queued.max.request.bytes").or("-1"),
+            "Memory for requests not yet answered; -1 takes a share of memory.bytes.";
+        CONNECTIONS_MAX_IDLE_MS: i64 = long("connections.max.idle.ms").or("600000"),
+            "A connection that is silent for this long is closed.";
+        AUTO_CREATE_TOPICS_ENABLE: bool = boolean("auto.create.topics.enable").or("true"),
+            "Whether asking for a missing topic's metadata may create it.";
+        DELETE_TOPIC_ENABLE: bool = boolean("delete.topic.enable").or("true"),
+            "Whether topics may be deleted.";
+        NUM_PARTITIONS: i32 = int("num.partitions").or("1").at_least(1),
+            "Partitions in a topic whose creator gives no count.";
+        DEFAULT_REPLICATION_FACTOR: i32 = int("default.replication.factor").or("1"),
+            "Replicas of a topic whose creator gives no count.";
+        MIN_INSYNC_REPLICAS: i32 = int("min.insync.replicas").or("1").at_least(1).dynamic(),
+            "Default for a topic's min.insync.replicas.";
+        MESSAGE_MAX_BYTES: i32 = int("message.max.bytes").or("1048588").at_least(0).dynamic(),
+            "Default for a topic's max.message.bytes.";
+        MAX_DECOMPRESSED_MESSAGE_BYTES: i32 = int("max.decompressed.message.bytes").or("2147483639")
+            .between(1, 2_147_483_639).dynamic(),
+            "Default for a topic's max.decompressed.message.bytes.";
+        LOG_MESSAGE_TIMESTAMP_TYPE: String = string("log.message.timestamp.type").or("CreateTime")
+            .one_of(&["CreateTime", "LogAppendTime"]).dynamic(),
+            "Default for a topic's message.timestamp.type.";
+        LOG_MESSAGE_TIMESTAMP_BEFORE_MAX_MS: i64 = long("log.message.timestamp.before.max.ms").or(NEVER).at_least(0)
+            .dynamic(),
+            "Default for a topic's message.timestamp.before.max.ms.";
+        LOG_MESSAGE_TIMESTAMP_AFTER_MAX_MS: i64 = long("log.message.timestamp.after.max.ms").or("3600000").at_least(0)
+            .dynamic(),
+            "Default for a topic's message.timestamp.after.max.ms.";
+        COMPRESSION_TYPE: String = string("compression.type").or("producer").one_of(CODECS).dynamic(),
+            "Default for a topic's compression.type.";
+        COMPRESSION_GZIP_LEVEL: i32 = int("compression.gzip.level").or("-1").rule(Rule::GzipLevel).dynamic(),
+            "Default for a topic's compression.gzip.level.";
+        COMPRESSION_LZ4_LEVEL: i32 = int("compression.lz4.level").or("9").between(1, 17).dynamic(),
+            "Default for a topic's compression.lz4.level.";
+        COMPRESSION_ZSTD_LEVEL: i32 = int("compression.zstd.level").or("3").between(-131_072, 22).dynamic(),
+            "Default for a topic's compression.zstd.level.";
+        LOG_SEGMENT_BYTES: i32 = int("log.segment.bytes").or("1073741824").at_least(1_048_576).dynamic(),
+            "Default for a topic's segment.bytes.";
+        LOG_ROLL_MS: Option<i64> = long("log.roll.ms").dynamic(),
+            "Default for a topic's segment.ms.";
+        LOG_ROLL_HOURS: i32 = int("log.roll.hours").or("168").at_least(1),
+            "The same in hours, where log.roll.ms is not set.";
+        LOG_ROLL_JITTER_MS: Option<i64> = long("log.roll.jitter.ms").dynamic(),
+            "Default for a topic's segment.jitter.ms.";
+        LOG_ROLL_JITTER_HOURS: i32 = int("log.roll.jitter.hours").or("0").at_least(0),
+            "The same in hours, where log.roll.jitter.ms is not set.";
+        LOG_INDEX_INTERVAL_BYTES: i32 = int("log.index.interval.bytes").or("4096").at_least(0).dynamic(),
+            "Default for a topic's index.interval.bytes.";
+        LOG_FLUSH_INTERVAL_MESSAGES: i64 = long("log.flush.interval.messages").or(NEVER).at_least(1).dynamic(),
+            "Default for a topic's flush.messages.";
+        LOG_FLUSH_INTERVAL_MS: Option<i64> = long("log.flush.interval.ms").dynamic(),
+            "Default for a topic's flush.ms.";
+        LOG_FLUSH_SCHEDULER_INTERVAL_MS: i64 = long("log.flush.scheduler.interval.ms").or(NEVER),
+            "Default for a topic's flush.ms, where log.flush.interval.ms is not set.";
+        FETCH_MAX_BYTES: i32 = int("fetch.max.bytes").or("57671680").at_least(1024),
+            "The most record bytes in one fetch response, unless its first batch is larger.";
+        MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS: i32 = int("max.incremental.fetch.session.cache.slots").or("1000")
+            .at_least(0),
+            "How many fetch sessions the node remembers.";
+        MAX_REQUEST_PARTITION_SIZE_LIMIT: i32 = int("max.request.partition.size.limit").or("2000").at_least(1),
+            "The most partitions in one page of DescribeTopicPartitions.";
+        PRODUCER_ID_EXPIRATION_MS: i32 = int("producer.id.expiration.ms").or("86400000").at_least(1).dynamic(),
+            "An idempotent producer that is silent for this long is forgotten.";
+        PRODUCER_ID_EXPIRATION_CHECK_INTERVAL_MS: i32 = int("producer.id.expiration.check.interval.ms").or("600000")
+            .at_least(1).internal(),
+            "How often to look for such producers.";
+        GROUP_INITIAL_REBALANCE_DELAY_MS: i32 = int("group.initial.rebalance.delay.ms").or("3000"),
+            "How long an empty group waits for more members before its first rebalance.";
+        GROUP_MIN_SESSION_TIMEOUT_MS: i32 = int("group.min.session.timeout.ms").or("6000"),
+            "The shortest session timeout that a group member may ask for.";
+        GROUP_MAX_SESSION_TIMEOUT_MS: i32 = int("group.max.session.timeout.ms").or("1800000"),
+            "The longest session timeout that a group member may ask for.";
+        GROUP_MAX_SIZE: i32 = int("group.max.size").or("2147483647").at_least(1),
+            "The most members in one group.";
+        OFFSET_METADATA_MAX_BYTES: i32 = int("offset.metadata.max.bytes").or("4096"),
+            "The longest note that may be committed with an offset.";
+        OFFSETS_COMMIT_TIMEOUT_MS: i32 = int("offsets.commit.timeout.ms").or("5000").at_least(1),
+            "How long an offset commit may wait for its write.";
+        OFFSETS_TOPIC_NUM_PARTITIONS: i32 = int("offsets.topic.num.partitions").or("50").at_least(1),
+            "Partitions in __consumer_offsets, fixed when it is created.";
+        OFFSETS_TOPIC_REPLICATION_FACTOR: i16 = short("offsets.topic.replication.factor").or("3").at_least(1),
+            "Replicas of __consumer_offsets. Groups work only once there are that many nodes.";
+        OFFSETS_TOPIC_SEGMENT_BYTES: i32 = int("offsets.topic.segment.bytes").or("104857600").at_least(1),
+            "The segment.bytes of __consumer_offsets.";
+        OFFSETS_TOPIC_COMPRESSION_CODEC: i32 = int("offsets.topic.compression.codec").or("0").between(0, 4),
+            "The codec of __consumer_offsets: 0 none, 1 gzip, 2 snappy, 3 lz4, 4 zstd.";
+        NUM_SHARDS: Option<i32> = int("num.shards").between(1, 1024).own(),
+            "Reactor threads. By default, one for each CPU that the process may use.";
+        SHARD_CPUS: Option<String> = string("shard.cpus").rule(Rule::Cpus).own(),
+            "The CPUs to pin shards to, such as 2-5,8. By default, the first ones allowed.";
+        MEMORY_BYTES: Option<i64> = long("memory.bytes").at_least(16_777_216).own(),
+            "The budget for all buffers and caches. By default, a quarter of the cgroup's or host's memory.";
+        LOG_DURABILITY: String = string("log.durability").or("fsync").one_of(&["fsync", "page-cache"]).own(),
+            "What an acknowledged record survives: power loss (fsync) or the death of the process (page-cache).";
+        BUSY_POLL_US: i32 = int("busy.poll.us").or("0").between(0, 1_000_000).own(),
+            "How long an idle shard spins before it sleeps.";
+        ADMIN_LISTENER: String = string("admin.listener").or("127.0.0.1:9180").rule(Rule::Address).own(),
+            "The host:port of /healthz, /readyz and /metrics. Empty turns them off.";
+        CLUSTER_ID: Option<String> = string("cluster.id").rule(Rule::ClusterId).own(),
+            "The id that a new cluster takes and that existing data must have. By default, a random one.";
+    }
+    Status::NoEffect(Lack::ShardAwareListeners) => {
+        SHARD_AWARE_LISTENER_NAMES: Vec<String> = list("shard.aware.listener.names").or("").own(),
+            "The listeners that show each shard as a broker.";
+    }
+    Status::NoEffect(Lack::Retention) => {
+        LOG_CLEANUP_POLICY: Vec<String> = list("log.cleanup.policy").or("delete").one_of(&["compact", "delete"])
+            .dynamic(),
+            "Default for a topic's cleanup.policy.";
+        LOG_RETENTION_MS: Option<i64> = long("log.retention.ms").dynamic(),
+            "Default for a topic's retention.ms.";
+        LOG_RETENTION_MINUTES: Option<i32> = int("log.retention.minutes"),
+            "The same in minutes, where log.retention.ms is not set.";
+        LOG_RETENTION_HOURS: i32 = int("log.retention.hours").or("168"),
+            "The same in hours, where neither of the other two is set.";
+        LOG_RETENTION_BYTES: i64 = long("log.retention.bytes").or("-1").dynamic(),
+            "Default for a topic's retention.bytes.";
+        LOG_RETENTION_CHECK_INTERVAL_MS: i64 = long("log.retention.check.interval.ms").or("300000").at_least(1),
+            "How often to look for segments past their retention.";
+        OFFSETS_RETENTION_MINUTES: i32 = int("offsets.retention.minutes").or("10080").at_least(1),
+            "How long an empty group's offsets are kept.";
+        OFFSETS_RETENTION_CHECK_INTERVAL_MS: i64 = long("offsets.retention.check.interval.ms").or("600000").at_least(1),
+            "How often to look for offsets past their retention.";
+    }
+    Status::NoEffect(Lack::Transactions) => {
+        TRANSACTION_MAX_TIMEOUT_MS: i32 = int("transaction.max.timeout.ms").or("900000").at_least(1),
+            "The longest transaction timeout that a producer may ask for.";
+        TRANSACTION_STATE_LOG_NUM_PARTITIONS: i32 = int("transaction.state.log.num.partitions").or("50").at_least(1),
+            "Partitions in __transaction_state.";
+        TRANSACTION_STATE_LOG_REPLICATION_FACTOR: i16 = short("transaction.state.log.replication.factor").or("3")
+            .at_least(1),
+            "Replicas of __transaction_state.";
+        TRANSACTION_STATE_LOG_MIN_ISR: i32 = int("transaction.state.log.min.isr").or("2").at_least(1),
+            "The min.insync.replicas of __transaction_state.";
+        TRANSACTION_STATE_LOG_SEGMENT_BYTES: i32 = int("transaction.state.log.segment.bytes").or("104857600")
+            .at_least(1),
+            "The segment.bytes of __transaction_state.";
+    }
+}

@@ -1,0 +1,198 @@
+//! What the tables say about a setting, and the words they say it in.
+
+use std::marker::PhantomData;
+
+/// A setting's type. The numbers are those of DescribeConfigs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Boolean = 1,
+    String = 2,
+    Int = 3,
+    Short = 4,
+    Long = 5,
+    Double = 6,
+    List = 7,
+    Class = 8,
+    Password = 9,
+}
+
+/// Which values of its type a setting takes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Rule {
+    Any,
+    Between(i64, i64),
+    /// From zero to this.
+    Fraction(f64),
+    /// For a list, each item.
+    OneOf(&'static [&'static str]),
+    AnyCaseOf(&'static [&'static str]),
+    GzipLevel,
+    Replicas,
+    Cpus,
+    Address,
+    ClusterId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// Read at start.
+    Static,
+    /// Kafka lets it change while the broker runs.
+    Dynamic,
+    /// Kafka has no such setting. Read at start.
+    Own,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Status {
+    InEffect,
+    NoEffect(Lack),
+    /// Refused unless at its default, because whoever sets it relies on a protection that would be missing.
+    Refused(Lack),
+}
+
+/// Why a setting is not in effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Lack {
+    Retention,
+    Compaction,
+    Transactions,
+    Replication,
+    NewGroups,
+    Security,
+    Quotas,
+    TieredStorage,
+    ShardAwareListeners,
+    JavaPlugins,
+    JavaMetrics,
+    KafkaInternals,
+    ListenerOverrides,
+    Obsolete,
+}
+
+impl Lack {
+    pub(crate) fn reason(self) -> &'static str {
+        match self {
+            Lack::Retention => "Bobbin does not delete old records or offsets",
+            Lack::Compaction => "Bobbin does not compact topics",
+            Lack::Transactions => "Bobbin has no transactions",
+            Lack::Replication => "Bobbin runs as a single node",
+            Lack::NewGroups => "Bobbin has only classic consumer groups",
+            Lack::Security => "Bobbin has no TLS, SASL or ACLs",
+            Lack::Quotas => "Bobbin has no quotas or connection limits",
+            Lack::TieredStorage => "Bobbin has no tiered storage",
+            Lack::ShardAwareListeners => "Bobbin has no shard-aware listeners",
+            Lack::JavaPlugins => "Bobbin cannot load Java plug-ins",
+            Lack::JavaMetrics => "Bobbin serves its metrics on admin.listener",
+            Lack::KafkaInternals => "Bobbin's threads and files are not Kafka's",
+            Lack::ListenerOverrides => "Bobbin's listeners all share their settings",
+            Lack::Obsolete => "Kafka 4 itself does not read them",
+        }
+    }
+}
+
+/// One row of a table.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Def {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub default: Option<&'static str>,
+    pub rule: Rule,
+    pub scope: Scope,
+    pub status: Status,
+    /// Kafka describes it only where it is set.
+    pub is_internal: bool,
+    /// For a topic setting, the broker setting that gives its default.
+    pub inherits: Option<&'static str>,
+    pub help: &'static str,
+}
+
+/// Names a setting and the type that it is read as.
+pub struct Key<T> {
+    pub(crate) row: usize,
+    pub(crate) reads_as: PhantomData<fn() -> T>,
+}
+
+pub(super) const NEVER: &str = "9223372036854775807";
+pub(super) const CODECS: &[&str] = &["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"];
+
+macro_rules! kinds {
+    ($($function:ident $kind:ident),*) => {$(
+        pub(super) const fn $function(name: &'static str) -> Def {
+            Def {
+                name,
+                kind: Kind::$kind,
+                default: None,
+                rule: Rule::Any,
+                scope: Scope::Static,
+                status: Status::InEffect,
+                is_internal: false,
+                inherits: None,
+                help: "",
+            }
+        }
+    )*};
+}
+
+kinds!(boolean Boolean, string String, int Int, short Short, long Long, double Double, list List, class Class);
+kinds!(password Password);
+
+impl Def {
+    pub(super) const fn or(self, default: &'static str) -> Def {
+        Def { default: Some(default), ..self }
+    }
+
+    pub(super) const fn rule(self, rule: Rule) -> Def {
+        Def { rule, ..self }
+    }
+
+    pub(super) const fn at_least(self, least: i64) -> Def {
+        self.between(least, i64::MAX)
+    }
+
+    pub(super) const fn between(self, least: i64, most: i64) -> Def {
+        self.rule(Rule::Between(least, most))
+    }
+
+    pub(super) const fn one_of(self, choices: &'static [&'static str]) -> Def {
+        self.rule(Rule::OneOf(choices))
+    }
+
+    pub(super) const fn dynamic(self) -> Def {
+        Def { scope: Scope::Dynamic, ..self }
+    }
+
+    pub(super) const fn own(self) -> Def {
+        Def { scope: Scope::Own, ..self }
+    }
+
+    pub(super) const fn internal(self) -> Def {
+        Def { is_internal: true, ..self }
+    }
+
+    pub(super) const fn inherits(self, broker_name: &'static str) -> Def {
+        Def { inherits: Some(broker_name), ..self }
+    }
+}
+
+/// Declares `ROWS` and a module `keys`, and checks at compile time that each key's type fits its row.
+macro_rules! table {
+    ($($status:expr => { $($key:ident: $type:ty = $def:expr, $help:literal;)* })*) => {
+        pub(super) const ROWS: &[Def] = &[$($(Def { status: $status, help: $help, ..$def },)*)*];
+
+        #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
+        enum Row { $($($key,)*)* }
+
+        /// Each key is its setting's name in upper case.
+        #[allow(dead_code, reason = "a row has a key whether or not it is in effect")]
+        pub mod keys {
+            use crate::{FromValue, Key};
+            $($(
+                #[doc = $help]
+                pub const $key: Key<$type> = Key { row: super::Row::$key as usize, reads_as: std::marker::PhantomData };
+                const _: () = assert!(super::ROWS[$key.row].kind as u8 == <$type>::KIND as u8);
+            )*)*
+        }
+    };
+}
+pub(super) use table;
