@@ -1,1 +1,21 @@
-//! Tests that span crates and run real processes.
+//! The harness for tests that run a real `bobbin serve` and talk to it over loopback.
+//!
+//! It starts, stops and kills broker processes, and never links the broker's code: a test sees only what a client or
+//! an operator sees. Nothing that it starts outlives the test process.
+//!
+//! Read [`Target`] first if a test is about the protocol, and so must pass against Kafka too. Read [`Node`] if it needs
+//! a broker of its own, to restart it or to give it other settings.
+
+mod binary;
+mod janitor;
+mod node;
+pub mod records;
+mod target;
+mod topic;
+mod wait;
+
+pub use binary::bobbin_binary;
+pub use node::{Node, NodeBuilder};
+pub use target::Target;
+pub use topic::{TestTopic, unique_name};
+pub use wait::{PATIENCE, wait_for};

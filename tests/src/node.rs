@@ -1,0 +1,252 @@
+//! One `bobbin serve` process on a temporary folder.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use bobbin_client::Connection;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+use crate::binary::{bobbin_binary, scratch_dir};
+use crate::janitor::Janitor;
+use crate::topic::{self, TestTopic};
+use crate::wait::wait_for;
+
+/// Port 0 leaves the choice to the kernel, so parallel tests never race for one.
+const DEFAULT_OVERRIDES: &[(&str, &str)] = &[
+    ("listeners", "PLAINTEXT://127.0.0.1:0"),
+    ("admin.listener", ""),
+    ("num.shards", "2"),
+    ("memory.bytes", "268435456"),
+    ("group.initial.rebalance.delay.ms", "0"),
+    ("group.min.session.timeout.ms", "100"),
+];
+
+/// Enough of the log to show why a test failed, without burying its assertion.
+const SHOWN_LOG_LINES: usize = 60;
+
+/// How to start a [`Node`], for tests that need more than overrides.
+pub struct NodeBuilder {
+    overrides: BTreeMap<String, String>,
+    arguments: Vec<OsString>,
+    environment: Vec<(String, String)>,
+}
+
+impl NodeBuilder {
+    /// Adds or replaces `--override key=value` arguments.
+    pub fn overrides(mut self, overrides: &[(&str, &str)]) -> Self {
+        self.overrides.extend(owned(overrides));
+        self
+    }
+
+    /// Drops one of the harness's own overrides, so that a file or a variable can decide.
+    pub fn unset(mut self, key: &str) -> Self {
+        self.overrides.remove(key);
+        self
+    }
+
+    /// Adds an argument after `serve`, such as a properties file.
+    pub fn arg(mut self, argument: impl Into<OsString>) -> Self {
+        self.arguments.push(argument.into());
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.environment.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(bobbin_binary());
+        command.arg("serve").args(&self.arguments);
+        for (key, value) in &self.overrides {
+            command.arg("--override").arg(format!("{key}={value}"));
+        }
+        // The broker takes these as settings, and a developer's shell may have some.
+        for (name, _) in env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"KAFKA_") || name == "CLUSTER_ID" {
+                command.env_remove(name);
+            }
+        }
+        command.envs(self.environment.iter().cloned());
+        command
+    }
+
+    /// Returns once the broker serves.
+    pub fn start(self) -> Node {
+        let mut node = self.prepare();
+        node.restart(&[]);
+        node
+    }
+
+    /// Makes the folder and starts nothing, for a test that fills the folder first or expects a refusal.
+    pub fn prepare(mut self) -> Node {
+        fs::create_dir_all(scratch_dir()).expect("cannot make the scratch folder");
+        let dir = TempDir::with_prefix_in("node-", scratch_dir()).expect("cannot make the node's folder");
+        self.overrides.entry("log.dirs".to_owned()).or_insert_with(|| dir.path().join("data").display().to_string());
+        Node { launch: self, process: None, _janitor: Janitor::removing(dir.path()), dir }
+    }
+}
+
+/// A broker and its data. Dropping it kills the one and removes the other, and shows the log if the test is failing.
+pub struct Node {
+    launch: NodeBuilder,
+    process: Option<Process>,
+    _janitor: Janitor,
+    dir: TempDir,
+}
+
+struct Process {
+    child: Child,
+    _janitor: Janitor,
+}
+
+impl Node {
+    /// Two shards, a free loopback port, no admin listener, and groups that form at once.
+    pub fn builder() -> NodeBuilder {
+        NodeBuilder { overrides: owned(DEFAULT_OVERRIDES).collect(), arguments: Vec::new(), environment: Vec::new() }
+    }
+
+    /// Starts a broker on a new folder, and returns once it serves.
+    pub fn start(overrides: &[(&str, &str)]) -> Self {
+        Self::builder().overrides(overrides).start()
+    }
+
+    /// Starts the stopped broker again on its data, with `overrides` on top of its earlier ones. Its port changes.
+    pub fn restart(&mut self, overrides: &[(&str, &str)]) {
+        self.spawn(overrides);
+        wait_for("bobbin to listen", || {
+            if let Some(status) = self.exit_status() {
+                panic!("bobbin ended at start: {status}");
+            }
+            self.listening(false)
+        });
+    }
+
+    /// Like [`Self::restart`], but the broker must refuse, with an exit code and no crash. Returns what it said.
+    pub fn refused_start(&mut self, overrides: &[(&str, &str)]) -> String {
+        self.spawn(overrides);
+        let status = wait_for("bobbin to refuse to start", || self.exit_status());
+        let log = self.log();
+        assert!(status.code().is_some_and(|code| code != 0) && !log.contains("panicked"), "not a refusal: {status}");
+        log
+    }
+
+    /// `kill -9`. The broker must have been alive until then.
+    pub fn kill(&mut self) {
+        assert_eq!(self.exit_status(), None, "bobbin ended by itself");
+        self.signal(Signal::SIGKILL);
+        wait_for("bobbin to die", || self.exit_status());
+    }
+
+    /// SIGTERM. The broker must stop cleanly.
+    pub fn terminate(&mut self) {
+        self.signal(Signal::SIGTERM);
+        let status = wait_for("bobbin to stop", || self.exit_status());
+        assert!(status.success(), "bobbin did not stop cleanly: {status}");
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.process.is_some() && self.exit_status().is_none()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().expect("bobbin is not running").child.id()
+    }
+
+    /// The first Kafka listener of the latest start.
+    pub fn address(&self) -> SocketAddr {
+        self.listening(false).expect("bobbin has not listened")
+    }
+
+    /// Needs the override `admin.listener=127.0.0.1:0`.
+    pub fn admin_address(&self) -> SocketAddr {
+        wait_for("the admin listener", || self.listening(true))
+    }
+
+    pub fn connect(&self) -> Connection {
+        topic::connect(self.address())
+    }
+
+    /// Makes a topic with a name of its own, and returns once it takes produces.
+    pub fn create_topic(&self, partitions: i32, configs: &[(&str, &str)]) -> TestTopic {
+        topic::create(&mut self.connect(), partitions, configs)
+    }
+
+    /// The broker's `log.dirs`.
+    pub fn data_dir(&self) -> &Path {
+        Path::new(&self.launch.overrides["log.dirs"])
+    }
+
+    /// All that the latest start has printed.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.log_path()).unwrap_or_default()).into_owned()
+    }
+
+    pub(crate) fn show_log(&self) {
+        let log = self.log();
+        let lines: Vec<&str> = log.lines().collect();
+        let tail = lines[lines.len().saturating_sub(SHOWN_LOG_LINES)..].join("\n");
+        eprintln!("---- the end of bobbin's log ----\n{tail}\n----");
+    }
+
+    fn log_path(&self) -> PathBuf {
+        self.dir.path().join("bobbin.out")
+    }
+
+    fn spawn(&mut self, overrides: &[(&str, &str)]) {
+        assert!(self.process.is_none(), "stop the node before starting it again");
+        self.launch.overrides.extend(owned(overrides));
+        let log = File::create(self.log_path()).expect("cannot make the log file");
+        let mut command = self.launch.command();
+        command.current_dir(self.dir.path()).stdin(Stdio::null());
+        command.stdout(log.try_clone().expect("cannot share the log file")).stderr(log);
+        let child = command.spawn().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", bobbin_binary()));
+        self.process = Some(Process { _janitor: Janitor::killing(child.id()), child });
+    }
+
+    fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.pid().cast_signed()), signal).expect("cannot signal bobbin");
+    }
+
+    /// Forgets a process that has ended, since its pid may be given out again.
+    fn exit_status(&mut self) -> Option<ExitStatus> {
+        let process = self.process.as_mut().expect("bobbin is not running");
+        let status = process.child.try_wait().expect("cannot wait for bobbin")?;
+        self.process = None;
+        Some(status)
+    }
+
+    fn listening(&self, admin: bool) -> Option<SocketAddr> {
+        let log = self.log();
+        let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        whole_lines.filter(|line| line.contains("admin") == admin).find_map(listening_address)
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            let _ = process.child.kill();
+            let _ = process.child.wait();
+        }
+        if std::thread::panicking() {
+            self.show_log();
+        }
+    }
+}
+
+fn listening_address(line: &str) -> Option<SocketAddr> {
+    let (_, rest) = line.split_once("listening on ")?;
+    rest.trim_start_matches("http://").split([' ', ',', '/', '\n']).next()?.parse().ok()
+}
+
+fn owned(pairs: &[(&str, &str)]) -> impl Iterator<Item = (String, String)> {
+    pairs.iter().map(|&(key, value)| (key.to_owned(), value.to_owned()))
+}
