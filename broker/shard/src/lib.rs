@@ -1,1 +1,62 @@
-//! What one core does with its partitions.
+//! What one core does with its partitions: append, acknowledge, answer and park fetches, and drive the controller and
+//! the group coordinators.
+//!
+//! Nothing here touches a socket, a file, a clock or another thread except through [`bobbin_storage::env::Env`] and
+//! [`Links`], so [`sim`] runs this same code from a seed. Read [`Shard`] first, then [`Partition`].
+
+#![forbid(unsafe_code)]
+
+mod budget;
+pub mod controller;
+pub mod fetch;
+pub mod groups;
+pub mod lifecycle;
+mod metadata;
+mod partitions;
+mod peers;
+pub mod produce;
+pub mod sim;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bobbin_protocol::{NodeId, ShardId};
+use bobbin_settings::BrokerSettings;
+use bobbin_storage::env::Env;
+
+pub use budget::{Budget, Credit};
+pub use controller::Controller;
+pub use groups::Groups;
+pub use metadata::{Metadata, Route, publish};
+pub use partitions::{Partition, PartitionError, Partitions};
+pub use peers::{Job, Links, Peers};
+
+/// The services of one core. It has no behaviour of its own: code that needs several of them takes an `Rc<Shard>`.
+pub struct Shard {
+    pub id: ShardId,
+    pub node: NodeId,
+    pub env: Env,
+    pub settings: Arc<BrokerSettings>,
+    pub metadata: Metadata,
+    pub partitions: Partitions,
+    pub peers: Peers,
+    pub groups: Groups,
+    pub controller: Controller,
+}
+
+impl Shard {
+    /// A shard that takes [`Job`]s and serves nothing until [`lifecycle::start`] has run.
+    pub fn new(id: ShardId, env: Env, settings: Arc<BrokerSettings>, links: Box<dyn Links>) -> Rc<Shard> {
+        Rc::new_cyclic(|shard| Shard {
+            id,
+            node: NodeId(settings.node_id()),
+            env,
+            settings,
+            metadata: Metadata::default(),
+            partitions: Partitions::default(),
+            peers: Peers::new(id, links, shard.clone()),
+            groups: Groups::default(),
+            controller: Controller::default(),
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! Reads many partitions for one Fetch request, across shards, and waits for records when there are too few.
+//!
+//! Every owning shard reads its share as if the whole byte limit were its own. Records are shared by reference, so
+//! that costs little, and one round trip is enough; the limit is applied exactly when the shares are put back in order.
+
+mod batches;
+mod owner;
+mod parked;
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bobbin_protocol::{LeaderEpoch, Offset, ShardId};
+use bobbin_storage::env::LocalFuture;
+use bytes::Bytes;
+use futures_util::future::{Either, join_all, select};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+
+pub(crate) use parked::Parked;
+
+use crate::peers::by_shard;
+use crate::{PartitionError, Route, Shard};
+
+/// What a consumer wants from one partition.
+#[derive(Clone, Copy, Debug)]
+pub struct Want {
+    pub route: Route,
+    pub offset: Offset,
+    /// The epoch of the record before `offset`, by which the consumer asks whether its history is ours (KIP-595).
+    pub last_epoch: LeaderEpoch,
+    pub max_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The first partition with records may exceed this, and its own limit, by one batch.
+    pub max_bytes: usize,
+    pub min_bytes: usize,
+    pub max_wait: Duration,
+}
+
+/// What one partition had.
+#[derive(Debug)]
+pub struct Found {
+    pub log_start: Offset,
+    pub high_watermark: Offset,
+    /// Whole batches. One batch may span parts.
+    pub records: Vec<Bytes>,
+    /// Where the consumer's history and ours part: the last epoch that we share, and its end.
+    pub diverges_at: Option<(LeaderEpoch, Offset)>,
+}
+
+pub type Answer = Result<Found, PartitionError>;
+
+impl Found {
+    pub fn size_bytes(&self) -> usize {
+        self.records.iter().map(Bytes::len).sum()
+    }
+}
+
+/// One owning shard's part of the request.
+struct Share {
+    owner: ShardId,
+    wants: Arc<[Want]>,
+    answers: Vec<Answer>,
+}
+
+/// Answers each of `wants`, in order. Earlier ones come first when the byte limit is short.
+pub async fn read(shard: &Rc<Shard>, wants: &[Want], limits: Limits) -> Vec<Answer> {
+    let shares =
+        by_shard(wants.iter().map(|want| (want.route.shard, *want))).into_iter().map(|(owner, wants)| async move {
+            let wants: Arc<[Want]> = wants.into();
+            let asked = wants.clone();
+            let answers = shard.peers.call(owner, move |there| owner::read(there, asked, limits.max_bytes)).await;
+            Share { owner, wants, answers }
+        });
+    let mut shares = join_all(shares).await;
+    if !limits.max_wait.is_zero() && !is_enough(&shares, limits) {
+        wait(shard, &mut shares, limits).await;
+    }
+    merge(wants, shares, limits.max_bytes)
+}
+
+/// Reads each share again whenever one of its partitions changes, until there is enough or time is up.
+async fn wait(shard: &Rc<Shard>, shares: &mut [Share], limits: Limits) {
+    let mut timeout = shard.env.runtime.sleep(limits.max_wait);
+    let watch = |at: usize, share: &Share| -> LocalFuture<(usize, Vec<Answer>)> {
+        let seen = share.answers.iter().map(|answer| answer.as_ref().ok().map(|found| found.high_watermark)).collect();
+        let changed = parked::read_after_change(shard, share.owner, share.wants.clone(), seen, limits.max_bytes);
+        Box::pin(async move { (at, changed.await) })
+    };
+    let mut watches: FuturesUnordered<_> = shares.iter().enumerate().map(|(at, share)| watch(at, share)).collect();
+    while let Either::Left((Some((at, answers)), _)) = select(watches.next(), &mut timeout).await {
+        shares[at].answers = answers;
+        if is_enough(shares, limits) {
+            return;
+        }
+        watches.push(watch(at, &shares[at]));
+    }
+}
+
+fn is_enough(shares: &[Share], limits: Limits) -> bool {
+    let answers = || shares.iter().flat_map(|share| share.wants.iter().zip(&share.answers));
+    let mut bytes = 0;
+    for (_, answer) in answers() {
+        match answer {
+            Ok(found) if found.diverges_at.is_none() => bytes += found.size_bytes(),
+            Ok(_) | Err(_) => return true,
+        }
+    }
+    let min_bytes = limits.min_bytes.min(limits.max_bytes);
+    // Kafka fills a partition's limit to the byte. We stop at a whole batch, which must not leave a consumer whose
+    // minimum is near that limit waiting beside a backlog.
+    let on_offer = |(want, answer): (&Want, &Answer)| match answer {
+        Ok(found) if batches::end_offset(&found.records).unwrap_or(want.offset) < found.high_watermark => {
+            want.max_bytes.max(found.size_bytes())
+        }
+        Ok(found) => found.size_bytes(),
+        Err(_) => 0,
+    };
+    bytes >= min_bytes || (bytes > 0 && answers().map(on_offer).sum::<usize>() >= min_bytes)
+}
+
+fn merge(wants: &[Want], mut shares: Vec<Share>, max_bytes: usize) -> Vec<Answer> {
+    if let [only] = shares.as_mut_slice() {
+        return std::mem::take(&mut only.answers);
+    }
+    let mut shares: Vec<_> = shares.into_iter().map(|share| (share.owner, share.answers.into_iter())).collect();
+    let mut taken_bytes = 0;
+    let next = |want: &Want| {
+        let at = shares.binary_search_by_key(&want.route.shard, |(owner, _)| *owner).ok();
+        let mut found = at.and_then(|at| shares[at].1.next()).expect("each want gets an answer")?;
+        if taken_bytes > 0 {
+            batches::truncate(&mut found.records, want.max_bytes.min(max_bytes.saturating_sub(taken_bytes)));
+        }
+        taken_bytes += found.size_bytes();
+        Ok(found)
+    };
+    wants.iter().map(next).collect()
+}

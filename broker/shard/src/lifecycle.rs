@@ -1,0 +1,67 @@
+//! Starts and stops all of a node's shards, in order, from the first of them.
+
+use std::rc::Rc;
+
+use bobbin_settings::keys;
+use bobbin_storage::{Durability, Store, StoreConfig, StoreError};
+
+use crate::controller::{self, Founding};
+use crate::{Shard, groups, partitions};
+
+/// What each shard's storage may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Allowance {
+    pub memory_bytes: usize,
+    pub open_files: usize,
+    pub direct_io: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Storage(#[from] StoreError),
+    #[error(transparent)]
+    Metadata(#[from] controller::StartError),
+}
+
+/// Recovers storage, reads the metadata, and resolves when every shard serves its partitions.
+pub async fn start(first: &Rc<Shard>, founding: Founding, allowance: Allowance) -> Result<(), StartError> {
+    // A journal may hold entries for logs that another shard now owns, so no log opens until all are replayed.
+    let recover = move |shard: Rc<Shard>| async move {
+        bobbin_storage::recover(&shard.env, &store_config(&shard, allowance)).await
+    };
+    first.peers.everywhere(recover).await.into_iter().collect::<Result<(), _>>()?;
+    let open = move |shard: Rc<Shard>| async move {
+        let store = Store::open(shard.env.clone(), store_config(&shard, allowance)).await?;
+        partitions::attach(&shard, store);
+        Ok(())
+    };
+    first.peers.everywhere(open).await.into_iter().collect::<Result<(), StoreError>>()?;
+    Ok(controller::start(first, founding).await?)
+}
+
+/// Ends metadata changes and group work, then checkpoints every log. It may follow a start that failed.
+pub async fn stop(first: &Rc<Shard>) {
+    controller::stop(first).await;
+    let close = |shard: Rc<Shard>| async move {
+        groups::stop(&shard);
+        if let Some(store) = shard.partitions.store() {
+            store.close().await;
+        }
+    };
+    first.peers.everywhere(close).await;
+}
+
+fn store_config(shard: &Shard, allowance: Allowance) -> StoreConfig {
+    StoreConfig {
+        durability: match shard.settings.durability() {
+            bobbin_settings::Durability::Fsync => Durability::Fsync,
+            bobbin_settings::Durability::PageCache => Durability::PageCache,
+        },
+        memory_bytes: allowance.memory_bytes,
+        max_open_files: allowance.open_files,
+        direct_io: allowance.direct_io,
+        producer_expiry_ms: shard.settings.get(&keys::PRODUCER_ID_EXPIRATION_MS).into(),
+        ..StoreConfig::new(shard.settings.log_dirs(), shard.id, shard.peers.count())
+    }
+}

@@ -1,0 +1,87 @@
+//! Each shard's view of the cluster's metadata, and how a new view reaches all of them.
+//!
+//! An image is published in two rounds. First every shard opens the partitions that it gives them; only then does any
+//! shard route requests by it. So a request never reaches an owner that has not heard of its partition.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bobbin_cluster::{Image, Topic};
+use bobbin_protocol::{ErrorCode, LeaderEpoch, NodeId, PartitionId, ShardId};
+use bobbin_storage::env::Signal;
+
+use crate::{Shard, groups, partitions};
+
+/// The image that this shard routes by.
+#[derive(Default)]
+pub struct Metadata {
+    image: RefCell<Arc<Image>>,
+    between_rounds: Cell<bool>,
+    changed: Signal,
+}
+
+impl Metadata {
+    pub fn image(&self) -> Arc<Image> {
+        self.image.borrow().clone()
+    }
+
+    /// Whether another shard may already show clients an image that this one lacks.
+    pub fn may_be_behind(&self) -> bool {
+        self.between_rounds.get()
+    }
+
+    /// Waits for the image that is being published, if one is.
+    pub async fn catch_up(&self) {
+        let version = self.image.borrow().version;
+        self.changed.until(|| (!self.may_be_behind() || self.image.borrow().version != version).then_some(())).await;
+    }
+}
+
+/// Hands `image` to every shard, and resolves when all of them serve it. One call runs at a time.
+pub async fn publish(shard: &Rc<Shard>, image: Arc<Image>) {
+    if shard.metadata.image().version == 0 {
+        partitions::remove_strays(shard, &image).await;
+    }
+    let staged = image.clone();
+    let stage = move |shard: Rc<Shard>| async move {
+        partitions::apply(&shard, &shard.metadata.image(), &staged).await;
+        shard.metadata.between_rounds.set(true);
+    };
+    shard.peers.everywhere(stage).await;
+    let reveal = move |shard: Rc<Shard>| async move {
+        shard.metadata.image.replace(image);
+        shard.metadata.between_rounds.set(false);
+        shard.metadata.changed.notify();
+        groups::image_changed(&shard);
+    };
+    shard.peers.everywhere(reveal).await;
+}
+
+/// Where an operation on a partition goes. The owner checks the id and the epoch again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub shard: ShardId,
+    pub partition: PartitionId,
+    pub epoch: LeaderEpoch,
+}
+
+impl Route {
+    /// Finds the shard of `node` that leads a partition.
+    pub fn to_leader(topic: &Topic, index: i32, node: NodeId) -> Result<Route, ErrorCode> {
+        let partition = topic.partition(index).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        let replica = partition.replica_on(node).filter(|_| partition.leader == Some(node));
+        let shard = replica.ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?.shard;
+        Ok(Route { shard, partition: PartitionId { topic: topic.id, index }, epoch: partition.leader_epoch })
+    }
+
+    /// Refuses a client whose idea of the leader epoch differs from ours (KIP-320).
+    pub fn fenced_by(self, claimed: LeaderEpoch) -> Result<Route, ErrorCode> {
+        match claimed {
+            LeaderEpoch::UNKNOWN => Ok(self),
+            older if older < self.epoch => Err(ErrorCode::FENCED_LEADER_EPOCH),
+            newer if newer > self.epoch => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
+            _ => Ok(self),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Lets clients' batches into a partition in the order that they arrived.
+//!
+//! Nearly every batch is checked and appended on the spot. One that must wait, for room in storage or to be
+//! recompressed, joins the partition's backlog, and so does every batch behind it. The backlog is bounded by the
+//! credits that its requests hold.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use bobbin_protocol::batch::{self, BatchHeader, Compression, Rules, Valid};
+use bobbin_settings::{CompressionType, TopicSettings};
+use bobbin_storage::Appended;
+use bobbin_storage::env::Priority;
+use bytes::Bytes;
+use futures_channel::oneshot;
+
+use super::{Partition, PartitionError};
+use crate::Shard;
+
+type Outcome = Result<Appended, PartitionError>;
+
+pub(crate) enum Admission {
+    Decided(Outcome),
+    Queued(oneshot::Receiver<Outcome>),
+}
+
+impl Admission {
+    pub async fn outcome(self) -> Outcome {
+        match self {
+            Admission::Decided(outcome) => outcome,
+            Admission::Queued(outcome) => outcome.await.unwrap_or(Err(PartitionError::NotLeader)),
+        }
+    }
+}
+
+/// While it is not empty, a task is working through it.
+#[derive(Default)]
+pub(super) struct Backlog(RefCell<VecDeque<Waiting>>);
+
+struct Waiting {
+    records: Bytes,
+    version: i16,
+    outcome: oneshot::Sender<Outcome>,
+}
+
+/// Validates and appends the records of a Produce request of the given version, now or after those before it.
+pub(crate) fn admit(shard: &Rc<Shard>, partition: &Rc<Partition>, records: Bytes, version: i16) -> Admission {
+    let rules = rules(&partition.settings());
+    let first = partition.backlog.0.borrow().is_empty();
+    let recompress = needs_recompression(&records, &rules);
+    if first && !recompress && shard.partitions.started_store().has_room() {
+        let valid = validate(shard, records, &rules, version);
+        return Admission::Decided(valid.and_then(|valid| partition.append(&valid.bytes)));
+    }
+    let (outcome, receiver) = oneshot::channel();
+    partition.backlog.0.borrow_mut().push_back(Waiting { records, version, outcome });
+    if first {
+        let priority = if recompress { Priority::Background } else { Priority::Foreground };
+        shard.env.runtime.spawn(priority, Box::pin(drain(shard.clone(), partition.clone())));
+    }
+    Admission::Queued(receiver)
+}
+
+async fn drain(shard: Rc<Shard>, partition: Rc<Partition>) {
+    loop {
+        shard.partitions.started_store().room().await;
+        let next = partition.backlog.0.borrow_mut().pop_front().expect("the task ends with the backlog");
+        let valid = validate(&shard, next.records, &rules(&partition.settings()), next.version);
+        // The client may have gone, and its batch counts all the same.
+        let _ = next.outcome.send(valid.and_then(|valid| partition.append(&valid.bytes)));
+        if partition.backlog.0.borrow().is_empty() {
+            return;
+        }
+        shard.env.runtime.yield_now().await;
+    }
+}
+
+fn validate(shard: &Shard, records: Bytes, rules: &Rules, version: i16) -> Result<Valid, PartitionError> {
+    batch::validate(records, rules, version, shard.env.runtime.wall_clock_ms())
+        .map_err(|rejection| PartitionError::Rejected(Box::new(rejection)))
+}
+
+fn needs_recompression(records: &[u8], rules: &Rules) -> bool {
+    rules
+        .compression
+        .is_some_and(|wanted| BatchHeader::parse(records).is_ok_and(|header| header.compression() != wanted))
+}
+
+fn rules(settings: &TopicSettings) -> Rules {
+    Rules {
+        max_batch_bytes: settings.max_message_bytes as _,
+        require_keys: settings.cleanup_policy.compact,
+        log_append_time: settings.log_append_time,
+        timestamp_before_max_ms: settings.message_timestamp_before_max_ms,
+        timestamp_after_max_ms: settings.message_timestamp_after_max_ms,
+        compression: match settings.compression_type {
+            CompressionType::Producer => None,
+            CompressionType::Uncompressed => Some(Compression::None),
+            CompressionType::Gzip => Some(Compression::Gzip),
+            CompressionType::Snappy => Some(Compression::Snappy),
+            CompressionType::Lz4 => Some(Compression::Lz4),
+            CompressionType::Zstd => Some(Compression::Zstd),
+        },
+        gzip_level: settings.compression_gzip_level,
+        zstd_level: settings.compression_zstd_level,
+        max_decompressed_bytes: (settings.max_decompressed_message_bytes as usize)
+            .min(Rules::default().max_decompressed_bytes),
+    }
+}

@@ -1,0 +1,33 @@
+//! Why an operation on a partition failed, and what Kafka calls that.
+
+use bobbin_protocol::ErrorCode;
+use bobbin_protocol::batch::Rejection;
+use bobbin_storage::{LogError, SequenceError};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum PartitionError {
+    /// The partition was deleted, or its leadership changed. The client looks it up again.
+    #[error("this broker no longer leads the partition")]
+    NotLeader,
+    #[error("the batch is not valid: {}", .0.code)]
+    Rejected(Box<Rejection>),
+    #[error(transparent)]
+    Log(#[from] LogError),
+}
+
+impl PartitionError {
+    pub fn code(&self) -> ErrorCode {
+        match self {
+            Self::NotLeader | Self::Log(LogError::Closed | LogError::Truncating | LogError::StaleLeaderEpoch(_)) => {
+                ErrorCode::NOT_LEADER_OR_FOLLOWER
+            }
+            Self::Log(LogError::Invalid(_)) => ErrorCode::INVALID_RECORD,
+            Self::Rejected(rejection) => rejection.code,
+            Self::Log(LogError::Sequence(SequenceError::OutOfOrder { .. })) => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+            Self::Log(LogError::Sequence(SequenceError::StaleEpoch { .. })) => ErrorCode::INVALID_PRODUCER_EPOCH,
+            Self::Log(LogError::OutOfRange) => ErrorCode::OFFSET_OUT_OF_RANGE,
+            Self::Log(LogError::BatchLargerThanSegment) => ErrorCode::RECORD_LIST_TOO_LARGE,
+            Self::Log(LogError::Damaged { .. } | LogError::Io { .. }) => ErrorCode::KAFKA_STORAGE_ERROR,
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Takes one request's batches to the shards that own their partitions, and waits until they are safe.
+
+use std::rc::Rc;
+
+use bobbin_protocol::Offset;
+use bytes::Bytes;
+use futures_util::future::Either;
+use smallvec::SmallVec;
+
+use crate::partitions::{Admission, admit};
+use crate::peers::by_shard;
+use crate::{Partition, PartitionError, Route, Shard};
+
+/// One partition's part of a Produce request, as the client sent it.
+pub struct Batch {
+    pub route: Route,
+    pub records: Bytes,
+}
+
+/// What became of a batch.
+pub struct Receipt {
+    pub log_start: Option<Offset>,
+    pub stored: Result<Stored, PartitionError>,
+}
+
+pub struct Stored {
+    pub base_offset: Offset,
+    /// The time that replaced the records' own, on a topic that asks for that.
+    pub log_append_time: Option<i64>,
+}
+
+/// A list that needs no allocation for a request with one partition.
+pub type Few<T> = SmallVec<[T; 1]>;
+
+/// Starts appending `batches`, from a Produce request of the given version, behind those of every earlier call on this
+/// shard. They are appended even if the future is dropped. It resolves, in their order, once all may be acknowledged.
+pub fn start(shard: &Rc<Shard>, batches: Few<Batch>, version: i16) -> impl Future<Output = Few<Receipt>> + use<> {
+    if batches.iter().all(|batch| batch.route.shard == shard.id) {
+        return Either::Left(start_here(shard, batches, version));
+    }
+    let owners: Vec<_> = batches.iter().map(|batch| batch.route.shard).collect();
+    let calls: Vec<_> = by_shard(batches.into_iter().map(|batch| (batch.route.shard, batch)))
+        .into_iter()
+        .map(|(to, batches)| (to, shard.peers.call(to, move |owner| start_here(&owner, batches.into(), version))))
+        .collect();
+    Either::Right(Box::pin(async move {
+        let mut answers = Vec::with_capacity(calls.len());
+        for (from, call) in calls {
+            answers.push((from, call.await.into_iter()));
+        }
+        let next_from = |owner| {
+            let at = answers.binary_search_by_key(&owner, |(from, _)| *from).ok();
+            at.and_then(|at| answers[at].1.next()).expect("each batch gets a receipt")
+        };
+        owners.into_iter().map(next_from).collect()
+    }))
+}
+
+fn start_here(shard: &Rc<Shard>, batches: Few<Batch>, version: i16) -> impl Future<Output = Few<Receipt>> + use<> {
+    let admit = |batch: Batch| {
+        let partition = shard.partitions.at(batch.route)?;
+        let admission = admit(shard, &partition, batch.records, version);
+        Ok((partition, admission))
+    };
+    let admitted: Few<Result<_, PartitionError>> = batches.into_iter().map(admit).collect();
+    async move {
+        let mut receipts = Few::with_capacity(admitted.len());
+        for admitted in admitted {
+            receipts.push(match admitted {
+                Ok((partition, admission)) => {
+                    let stored = settle(&partition, admission).await;
+                    Receipt { log_start: Some(partition.log().start_offset()), stored }
+                }
+                Err(error) => Receipt { log_start: None, stored: Err(error) },
+            });
+        }
+        receipts
+    }
+}
+
+/// A repeated batch has its original's offsets, so it waits for the original to be safe.
+async fn settle(partition: &Partition, admission: Admission) -> Result<Stored, PartitionError> {
+    let appended = admission.outcome().await?;
+    partition.committed(appended.end_offset).await?;
+    // Kafka answers a repeat with the original's time, whatever kind of time the topic keeps.
+    let show_time = appended.repeat || partition.settings().log_append_time;
+    Ok(Stored { base_offset: appended.base_offset, log_append_time: show_time.then_some(appended.max_timestamp) })
+}
