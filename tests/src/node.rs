@@ -129,6 +129,11 @@ impl Node {
         });
     }
 
+    /// Like [`Self::restart`], but returns at once, for a test that interrupts the start.
+    pub fn begin_restart(&mut self, overrides: &[(&str, &str)]) {
+        self.spawn(overrides);
+    }
+
     /// Like [`Self::restart`], but the broker must refuse, with an exit code and no crash. Returns what it said.
     pub fn refused_start(&mut self, overrides: &[(&str, &str)]) -> String {
         self.spawn(overrides);

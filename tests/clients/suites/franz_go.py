@@ -1,0 +1,30 @@
+"""franz-go's own tests, unchanged."""
+
+import re
+
+from harness import install
+from harness.process import run, tail
+from suites.model import Suite, Target, expect, expect_equal
+
+TIMEOUT_S = 600
+
+# franz-go skips what ApiVersions does not offer, so a skip could hide a lost API. These may not be skipped.
+CLASSIC_GROUP_CASES = {"range", "cooperative-sticky", "cooperative-sticky/static"}
+
+
+def group_etl(target: Target) -> str:
+    """Chains of groups copy a topic while members come and go. No record may be lost, repeated or reordered."""
+    env = {
+        "KGO_SEEDS": target.bootstrap,
+        "KGO_TEST_RF": "1",
+        "KGO_TEST_RECORDS": "50000" if target.full_tier else "10000",
+    }
+    options = ["-test.v", "-test.run=^TestGroupETL$", f"-test.timeout={TIMEOUT_S}s"]
+    done = run([install.franz_go_tests(), *options], env=env, timeout_s=TIMEOUT_S + 10, check=False)
+    expect(done.returncode == 0, f"{tail(done.stdout)}\n{done.stderr[:4000]}")
+    passed, skipped = (re.findall(rf"--- {result}: TestGroupETL/(\S+)", done.stdout) for result in ("PASS", "SKIP"))
+    expect_equal("cases that did not run", CLASSIC_GROUP_CASES - set(passed), set())
+    return f"{len(passed)} cases passed; skipped: {', '.join(sorted(skipped)) or 'none'}"
+
+
+SUITE = Suite("franz-go", [group_etl], install.franz_go_tests, check_timeout_s=TIMEOUT_S + 20)
