@@ -1,0 +1,5 @@
+//! Handlers.
+
+use super::Api;
+
+pub(super) const APIS: &[Api] = &[];

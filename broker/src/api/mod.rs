@@ -1,0 +1,141 @@
+//! The requests that we serve: one table of them, and one handler file each.
+//!
+//! A handler is `async fn handle(Call, XRequest) -> XResponse`. It first runs when every earlier request on its
+//! connection is answered, and no later one starts until it ends. Produce alone overlaps with its neighbours.
+
+mod api_versions;
+mod cluster;
+mod configs;
+mod groups;
+mod records;
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use bobbin_protocol::frame::{self, RequestHeader};
+use bobbin_protocol::{ApiKey, DecodeError, Message, Reader, Request, Str, Writer};
+use bobbin_shard::Shard;
+use bobbin_storage::env::LocalFuture;
+use bytes::Bytes;
+
+pub(crate) use records::{SessionSlots, Sessions};
+
+const FAMILIES: [&[Api]; 5] = [records::APIS, groups::APIS, cluster::APIS, configs::APIS, &[api_versions::API]];
+
+/// What a handler knows about its request, besides the body.
+pub(crate) struct Call {
+    pub shard: Rc<Shard>,
+    pub version: i16,
+    pub client_id: Str,
+    pub client: Rc<Client>,
+}
+
+/// What handlers know about a connection.
+pub(crate) struct Client {
+    pub listener: String,
+    pub address: SocketAddr,
+    pub fetch_sessions: Sessions,
+}
+
+/// One line of the table.
+struct Api {
+    key: ApiKey,
+    versions: RangeInclusive<i16>,
+    start: fn(Call, Reader, ReplyTo) -> Result<Answering, DecodeError>,
+}
+
+/// The table's line for a request type and its handler, at every version that Kafka serves.
+macro_rules! api {
+    ($request:ty, $handle:path) => {
+        $crate::api::Api {
+            key: <$request as bobbin_protocol::Request>::KEY,
+            versions: <$request as bobbin_protocol::Request>::VERSIONS,
+            start: |call, body, reply_to| $crate::api::start_in_turn::<$request, _>(call, body, reply_to, $handle),
+        }
+    };
+}
+use api;
+
+fn served() -> impl Iterator<Item = &'static Api> {
+    FAMILIES.into_iter().flatten()
+}
+
+/// Writes the reply, if there is one. It is polled only when every earlier reply on its connection is written.
+pub(crate) type Answering = LocalFuture<Result<(), Refusal>>;
+
+/// A request that has been read.
+pub(crate) struct Started {
+    pub key: ApiKey,
+    pub answering: Answering,
+}
+
+impl Started {
+    /// Whether later requests must wait for this one.
+    pub fn is_barrier(&self) -> bool {
+        self.key != ApiKey::PRODUCE
+    }
+}
+
+/// Why a request costs its client the connection, as it would with Kafka.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("its request header is malformed: {0}")]
+    Header(DecodeError),
+    #[error("it sent {0:?} version {1}, which this broker does not serve")]
+    Unsupported(ApiKey, i16),
+    #[error("its {0:?} request of version {1} is malformed: {2}")]
+    Body(ApiKey, i16, DecodeError),
+    #[error("a produce with acks=0 failed, and closing is the only way to tell it")]
+    UnansweredFailure,
+}
+
+/// Decodes one request, without its size prefix, and starts it. Its reply will go to `replies`.
+pub(crate) fn start(
+    shard: &Rc<Shard>,
+    client: &Rc<Client>,
+    request: Bytes,
+    replies: &Rc<RefCell<Writer>>,
+) -> Result<Started, Refusal> {
+    let mut reader = Reader::new(request);
+    let RequestHeader { api_key: key, version, correlation_id, client_id } =
+        RequestHeader::decode(&mut reader).map_err(Refusal::Header)?;
+    let reply_to = ReplyTo { replies: replies.clone(), correlation_id, version };
+    let call = Call { shard: shard.clone(), version, client_id: client_id.unwrap_or_default(), client: client.clone() };
+    let answering = match served().find(|api| api.key == key && api.versions.contains(&version)) {
+        Some(api) => (api.start)(call, reader, reply_to).map_err(|error| Refusal::Body(key, version, error))?,
+        None if key == ApiKey::API_VERSIONS => api_versions::refuse_version(reply_to),
+        None => return Err(Refusal::Unsupported(key, version)),
+    };
+    Ok(Started { key, answering })
+}
+
+fn start_in_turn<R, F>(
+    call: Call,
+    mut body: Reader,
+    reply_to: ReplyTo,
+    handle: fn(Call, R) -> F,
+) -> Result<Answering, DecodeError>
+where
+    R: Request + 'static,
+    F: Future<Output = R::Response> + 'static,
+{
+    let request = <R as Message>::decode(&mut body, call.version)?;
+    Ok(Box::pin(async move {
+        reply_to.write::<R>(&handle(call, request).await);
+        Ok(())
+    }))
+}
+
+struct ReplyTo {
+    replies: Rc<RefCell<Writer>>,
+    correlation_id: i32,
+    version: i16,
+}
+
+impl ReplyTo {
+    fn write<R: Request>(&self, response: &R::Response) {
+        frame::write_response::<R>(&mut self.replies.borrow_mut(), self.correlation_id, self.version, response);
+    }
+}

@@ -1,0 +1,217 @@
+//! Fetch sessions (KIP-227): the broker remembers a consumer's partitions, so that both sides send only changes.
+//!
+//! Unlike Kafka's, a session belongs to the connection that opened it and ends with it. Clients start a new session
+//! when they reconnect, and treat a lost one as evicted.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use bobbin_protocol::messages::FetchRequest;
+use bobbin_protocol::messages::fetch_request::FetchPartition;
+use bobbin_protocol::{ErrorCode, Offset, Str, Uuid};
+use bobbin_shard::fetch::Found;
+
+const NO_SESSION: i32 = 0;
+const OPENING_EPOCH: i32 = 0;
+const CLOSING_EPOCH: i32 = -1;
+/// Clients use one. A few more let a proxy share a connection.
+const SESSIONS_PER_CONNECTION: usize = 4;
+/// Bounds a session that is fed partitions that do not exist. A larger consumer still works, with full requests.
+const MAX_PARTITIONS: usize = 32_768;
+/// No topic has a longer name.
+const MAX_NAME_BYTES: usize = 249;
+
+/// How many more sessions a shard may hold.
+pub(crate) struct SessionSlots(Cell<usize>);
+
+impl SessionSlots {
+    pub fn new(count: usize) -> Rc<SessionSlots> {
+        Rc::new(SessionSlots(Cell::new(count)))
+    }
+
+    fn take(self: &Rc<Self>) -> Option<Slot> {
+        self.0.set(self.0.get().checked_sub(1)?);
+        Some(Slot(self.clone()))
+    }
+}
+
+struct Slot(Rc<SessionSlots>);
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.0.0.set(self.0.0.get() + 1);
+    }
+}
+
+/// One connection's sessions, least recently used first.
+pub(crate) struct Sessions {
+    slots: Rc<SessionSlots>,
+    open: RefCell<Vec<Session>>,
+}
+
+/// The partitions of one fetch. Without a slot it lasts for that fetch alone.
+#[derive(Default)]
+pub(super) struct Session {
+    id: i32,
+    slot: Option<Slot>,
+    next_epoch: i32,
+    topic_ids: bool,
+    entries: Vec<Entry>,
+    positions: HashMap<(TopicKey, i32), usize>,
+    next_turn: usize,
+}
+
+/// A topic as the request names it: by name or by id, with the other left empty.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct TopicKey {
+    pub name: Str,
+    pub id: Uuid,
+}
+
+pub(super) struct Entry {
+    pub topic: TopicKey,
+    pub asked: FetchPartition,
+    /// The log start and high watermark that the client last heard.
+    told: Option<(Offset, Offset)>,
+}
+
+impl Sessions {
+    pub fn new(slots: Rc<SessionSlots>) -> Sessions {
+        Sessions { slots, open: RefCell::default() }
+    }
+
+    /// Takes out the session that `request` opens or continues, with the request's changes applied.
+    pub(super) fn check_out(
+        &self,
+        request: &FetchRequest,
+        topic_ids: bool,
+        random: impl Fn() -> u64,
+    ) -> Result<Session, ErrorCode> {
+        let mut open = self.open.borrow_mut();
+        if matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH) {
+            open.retain(|session| session.id != request.session_id);
+            let wanted = request.session_epoch == OPENING_EPOCH;
+            return Ok(match wanted.then(|| self.slots.take()).flatten() {
+                Some(slot) => Session::open(request, topic_ids, unused_id(&open, random), slot),
+                None => Session::passing(request),
+            });
+        }
+        let at = open.iter().position(|session| session.id == request.session_id);
+        let at = at.ok_or(ErrorCode::FETCH_SESSION_ID_NOT_FOUND)?;
+        if open[at].next_epoch != request.session_epoch {
+            return Err(ErrorCode::INVALID_FETCH_SESSION_EPOCH);
+        }
+        if open[at].topic_ids != topic_ids {
+            return Err(ErrorCode::FETCH_SESSION_TOPIC_ID_ERROR);
+        }
+        let mut session = open.remove(at);
+        session.update(request).ok_or(ErrorCode::FETCH_SESSION_ID_NOT_FOUND)?;
+        if session.entries.is_empty() {
+            session.slot = None;
+        }
+        Ok(session)
+    }
+
+    /// Keeps the session for the next fetch, and gives the id to tell the client.
+    pub(super) fn check_in(&self, session: Session) -> i32 {
+        if session.slot.is_none() {
+            return NO_SESSION;
+        }
+        let (mut open, id) = (self.open.borrow_mut(), session.id);
+        if open.len() == SESSIONS_PER_CONNECTION {
+            open.remove(0);
+        }
+        open.push(session);
+        id
+    }
+}
+
+fn unused_id(open: &[Session], random: impl Fn() -> u64) -> i32 {
+    let mut ids = std::iter::repeat_with(|| (random() >> 33) as i32);
+    ids.find(|id| *id != NO_SESSION && open.iter().all(|session| session.id != *id)).expect("the supply is endless")
+}
+
+impl Session {
+    fn passing(request: &FetchRequest) -> Session {
+        let entries = request.topics.iter().flat_map(|topic| {
+            let key = TopicKey { name: topic.topic.clone(), id: topic.topic_id };
+            topic.partitions.iter().map(move |asked| Entry { topic: key.clone(), asked: asked.clone(), told: None })
+        });
+        Session { entries: entries.collect(), ..Session::default() }
+    }
+
+    fn open(request: &FetchRequest, topic_ids: bool, id: i32, slot: Slot) -> Session {
+        let mut session = Session { id, slot: Some(slot), topic_ids, ..Session::default() };
+        match session.update(request) {
+            Some(()) => session,
+            None => Session::passing(request),
+        }
+    }
+
+    /// Applies a request's changes, unless they make the session too large to keep.
+    fn update(&mut self, request: &FetchRequest) -> Option<()> {
+        self.next_epoch = self.next_epoch.checked_add(1).unwrap_or(1);
+        for topic in &request.topics {
+            if topic.topic.len() > MAX_NAME_BYTES {
+                return None;
+            }
+            let key = TopicKey { name: Str::copy_from(&topic.topic), id: topic.topic_id };
+            topic.partitions.iter().try_for_each(|asked| self.set(&key, asked))?;
+        }
+        if !request.forgotten_topics_data.is_empty() {
+            self.forget(request);
+        }
+        Some(())
+    }
+
+    fn set(&mut self, topic: &TopicKey, asked: &FetchPartition) -> Option<()> {
+        let at = *self.positions.entry((topic.clone(), asked.partition)).or_insert(self.entries.len());
+        match self.entries.get_mut(at) {
+            Some(entry) => entry.asked = asked.clone(),
+            None => self.entries.push(Entry { topic: topic.clone(), asked: asked.clone(), told: None }),
+        }
+        (self.entries.len() <= MAX_PARTITIONS).then_some(())
+    }
+
+    fn forget(&mut self, request: &FetchRequest) {
+        for topic in &request.forgotten_topics_data {
+            let key = TopicKey { name: topic.topic.clone(), id: topic.topic_id };
+            for partition in &topic.partitions {
+                self.positions.remove(&(key.clone(), *partition));
+            }
+        }
+        let mut kept = 0..;
+        self.entries.retain(|entry| {
+            let position = self.positions.get_mut(&(entry.topic.clone(), entry.asked.partition));
+            position.map(|position| *position = kept.next().unwrap_or_default()).is_some()
+        });
+        self.next_turn = 0;
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The entry with first call on the byte limit: the one after the last that gave records, so that none starves.
+    pub fn next_turn(&self) -> usize {
+        self.next_turn
+    }
+
+    /// Pairs the entries with their answers, less those that would tell the client nothing new.
+    pub fn keep_news(
+        &mut self,
+        answers: Vec<Result<Found, ErrorCode>>,
+    ) -> impl Iterator<Item = (&Entry, Result<Found, ErrorCode>)> {
+        let gave_records = |at: &usize| answers[*at].as_ref().is_ok_and(|found| !found.records.is_empty());
+        if let Some(last) = (self.next_turn..answers.len()).chain(0..self.next_turn).rfind(gave_records) {
+            self.next_turn = last + 1;
+        }
+        self.entries.iter_mut().zip(answers).filter_map(|(entry, answer)| {
+            let bounds = answer.as_ref().ok().map(|found| (found.log_start, found.high_watermark));
+            let moved = std::mem::replace(&mut entry.told, bounds) != bounds;
+            let quiet = answer.as_ref().is_ok_and(|found| found.records.is_empty() && found.diverges_at.is_none());
+            (moved || !quiet).then_some((&*entry, answer))
+        })
+    }
+}

@@ -1,0 +1,40 @@
+//! Requests that write, read and find records.
+
+mod fetch;
+mod fetch_session;
+mod list_offsets;
+mod offset_for_leader_epoch;
+mod produce;
+
+use std::sync::Arc;
+
+use bobbin_cluster::{Image, Topic};
+use bobbin_protocol::messages::{FetchRequest, ListOffsetsRequest, OffsetForLeaderEpochRequest};
+use bobbin_protocol::{ErrorCode, LeaderEpoch, TopicId, Uuid};
+use bobbin_shard::{Route, Shard};
+
+pub(crate) use fetch_session::{SessionSlots, Sessions};
+
+use super::{Api, api};
+
+pub(super) const APIS: &[Api] = &[
+    produce::API,
+    api!(FetchRequest, fetch::handle),
+    api!(ListOffsetsRequest, list_offsets::handle),
+    api!(OffsetForLeaderEpochRequest, offset_for_leader_epoch::handle),
+];
+
+type Lookup<'a> = Result<&'a Arc<Topic>, ErrorCode>;
+
+fn by_name<'a>(image: &'a Image, name: &str) -> Lookup<'a> {
+    image.topic(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+}
+
+fn by_id(image: &Image, id: Uuid) -> Lookup<'_> {
+    image.topic_by_id(TopicId(id)).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
+}
+
+/// The way to a partition that this node leads, for a client that believes its leader epoch to be `claimed_epoch`.
+fn route(shard: &Shard, topic: Lookup, index: i32, claimed_epoch: i32) -> Result<Route, ErrorCode> {
+    Route::to_leader(topic?, index, shard.node)?.fenced_by(LeaderEpoch(claimed_epoch))
+}

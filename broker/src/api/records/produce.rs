@@ -1,0 +1,99 @@
+//! Produce, versions 3 to 13.
+//!
+//! Unlike Kafka, a produce starts as soon as it is read, without waiting for the one before it to reach the disk.
+//! Partitions are answered in the request's order.
+
+use bobbin_protocol::messages::produce_request::TopicProduceData;
+use bobbin_protocol::messages::produce_response::{
+    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+};
+use bobbin_protocol::messages::{ProduceRequest, ProduceResponse};
+use bobbin_protocol::{DecodeError, ErrorCode, Message, Reader, Request, Str};
+use bobbin_shard::produce::{self, Batch, Few, Receipt};
+use bobbin_shard::{PartitionError, Route};
+
+use super::{Lookup, by_id, by_name};
+use crate::api::{Answering, Api, Call, Refusal, ReplyTo};
+
+pub(super) const API: Api = Api { key: ProduceRequest::KEY, versions: ProduceRequest::VERSIONS, start };
+
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
+
+fn start(call: Call, mut body: Reader, reply_to: ReplyTo) -> Result<Answering, DecodeError> {
+    let request = ProduceRequest::decode(&mut body, call.version)?;
+    let wants_reply = request.acks != 0;
+    let mut batches = Few::new();
+    let responses =
+        request.topic_data.into_iter().map(|topic| plan(&call, request.acks, topic, &mut batches)).collect();
+    let mut response = ProduceResponse { responses, ..Default::default() };
+    // With acks=0 too, so that a later request on this connection sees the records.
+    let receipts = produce::start(&call.shard, batches, call.version);
+    Ok(Box::pin(async move {
+        let receipts = receipts.await;
+        let routed = partitions(&mut response).filter(|partition| !partition.error_code.is_error());
+        routed.zip(receipts).for_each(|(partition, receipt)| fill(partition, receipt));
+        if wants_reply {
+            reply_to.write::<ProduceRequest>(&response);
+        } else if partitions(&mut response).any(|partition| partition.error_code.is_error()) {
+            return Err(Refusal::UnansweredFailure);
+        }
+        Ok(())
+    }))
+}
+
+/// Adds the topic's batches to `batches`, and gives its reply with those partitions still blank.
+fn plan(call: &Call, acks: i16, data: TopicProduceData, batches: &mut Few<Batch>) -> TopicProduceResponse {
+    let image = call.shard.metadata.image();
+    let topic = match call.version {
+        FIRST_VERSION_WITH_TOPIC_IDS.. => by_id(&image, data.topic_id),
+        _ => by_name(&image, &data.name),
+    };
+    let mut partition_responses = Vec::with_capacity(data.partition_data.len());
+    for partition in data.partition_data {
+        let mut error_code = ErrorCode::NONE;
+        match route(call, acks, topic, partition.index) {
+            Ok(route) => batches.push(Batch { route, records: partition.records.unwrap_or_default().into_bytes() }),
+            Err(code) => error_code = code,
+        }
+        let index = partition.index;
+        partition_responses.push(PartitionProduceResponse { index, error_code, base_offset: -1, ..Default::default() });
+    }
+    // The request's copy of the name would keep the whole frame alive until the disk write ends.
+    let name = topic.map_or(data.name, |topic| topic.name.clone());
+    TopicProduceResponse { name, topic_id: data.topic_id, partition_responses }
+}
+
+fn route(call: &Call, acks: i16, topic: Lookup, index: i32) -> Result<Route, ErrorCode> {
+    let route = Route::to_leader(topic?, index, call.shard.node)?;
+    if !(-1..=1).contains(&acks) {
+        return Err(ErrorCode::INVALID_REQUIRED_ACKS);
+    }
+    if topic?.is_internal() {
+        return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
+    }
+    Ok(route)
+}
+
+fn partitions(response: &mut ProduceResponse) -> impl Iterator<Item = &mut PartitionProduceResponse> {
+    response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses)
+}
+
+fn fill(response: &mut PartitionProduceResponse, receipt: Receipt) {
+    response.log_start_offset = receipt.log_start.map_or(-1, |offset| offset.0);
+    match receipt.stored {
+        Ok(stored) => {
+            response.base_offset = stored.base_offset.0;
+            response.log_append_time_ms = stored.log_append_time.unwrap_or(-1);
+        }
+        Err(PartitionError::Rejected(rejection)) => {
+            let record_error = |(batch_index, message): (i32, String)| BatchIndexAndErrorMessage {
+                batch_index,
+                batch_index_error_message: Some(message.into()),
+            };
+            response.error_code = rejection.code;
+            response.error_message = rejection.message.map(Str::from);
+            response.record_errors = rejection.record_errors.into_iter().map(record_error).collect();
+        }
+        Err(error) => response.error_code = error.code(),
+    }
+}
