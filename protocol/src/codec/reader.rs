@@ -5,11 +5,16 @@ use bytes::Bytes;
 use super::MAX_STRING_BYTES;
 use crate::Str;
 
-/// Real messages grow less: the densest, a list of short names, takes about 6 bytes of memory for each on the wire.
+/// Kafka 4.4.0 refuses a longer array.
+const MAX_ARRAY_ELEMENTS: usize = 1_000_000;
+/// Kafka 4.4.0 refuses a struct with more.
+const MAX_TAGGED_FIELDS: u32 = 10_000;
+
+/// Real messages grow less: among the densest, a list of five-letter names takes 8 bytes for each on the wire.
 const BUDGET_BYTES_PER_FRAME_BYTE: usize = 16;
 /// A frame of a few thousand bytes decodes whatever it holds.
 const MIN_BUDGET_BYTES: usize = 1 << 20;
-/// Room for a Fetch or a Produce that names a million partitions. Records and strings are not copied, so cost nothing.
+/// Room for a Fetch or a Produce that names a million partitions. Records and text are not copied, so cost nothing.
 const MAX_BUDGET_BYTES: usize = 128 << 20;
 /// What an allocator adds to a small block; without it, many one-element arrays would be undercounted.
 const ALLOCATION_OVERHEAD_BYTES: usize = 16;
@@ -25,8 +30,10 @@ pub enum DecodeError {
     UnexpectedNull,
     #[error("a string is longer than {MAX_STRING_BYTES} bytes")]
     LongString,
-    #[error("an array claims {0} elements, more than there are bytes left")]
+    #[error("an array claims {0} elements, more than the bytes left or the limit of {MAX_ARRAY_ELEMENTS}")]
     LongArray(u32),
+    #[error("a struct claims {0} tagged fields, more than the limit of {MAX_TAGGED_FIELDS}")]
+    TooManyTags(u32),
     #[error("tagged field {0} does not exist at this version")]
     TagAtWrongVersion(u32),
     #[error("the message holds too many elements to decode in bounded memory; split it into smaller ones")]
@@ -122,11 +129,17 @@ impl Reader {
         // `Bytes` keeps a small block of its own beside a buffer with room to spare.
         self.charge(capacity + size_of::<Bytes>())?;
         let mut text = String::with_capacity(capacity);
-        for chunk in self.frame[self.position - length..self.position].utf8_chunks() {
+        let mut rest = &self.frame[self.position - length..self.position];
+        while let Some(chunk) = rest.utf8_chunks().next() {
             text.push_str(chunk.valid());
-            if !chunk.invalid().is_empty() {
-                text.push(replacement);
-            }
+            rest = &rest[chunk.valid().len()..];
+            // Java takes an encoded surrogate for one bad character, where Rust takes each of its bytes for one.
+            rest = match rest {
+                [] => break,
+                [0xed, 0xa0..=0xbf, 0x80..=0xbf, after @ ..] | [0xed, 0xa0..=0xbf, after @ ..] => after,
+                _ => &rest[chunk.invalid().len()..],
+            };
+            text.push(replacement);
         }
         Ok(text.into())
     }
@@ -134,7 +147,7 @@ impl Reader {
     /// Room for the `count` elements that follow, if the frame can hold them and the budget pay for them.
     #[inline]
     pub(crate) fn allocate<T>(&mut self, count: usize) -> Result<Vec<T>, DecodeError> {
-        if count > self.remaining() {
+        if count > self.remaining().min(MAX_ARRAY_ELEMENTS) {
             return Err(DecodeError::LongArray(count as u32));
         }
         if count > 0 {
@@ -151,7 +164,11 @@ impl Reader {
         &mut self,
         mut read: impl FnMut(&mut Reader, u32) -> Result<bool, DecodeError>,
     ) -> Result<(), DecodeError> {
-        for _ in 0..self.varint()? {
+        let count = self.varint()?;
+        if count > MAX_TAGGED_FIELDS {
+            return Err(DecodeError::TooManyTags(count));
+        }
+        for _ in 0..count {
             let (tag, size_bytes) = (self.varint()?, self.varint()?);
             if !read(self, tag)? {
                 self.skip(size_bytes as usize)?;
