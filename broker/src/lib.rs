@@ -4,4 +4,6 @@ pub mod admin;
 #[allow(dead_code, unused_imports)]
 mod api;
 pub mod data_dir;
+pub mod host;
+pub mod metrics;
 pub mod reactor;

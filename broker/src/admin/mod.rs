@@ -1,1 +1,90 @@
-//! Health and metrics over HTTP.
+//! Health and metrics over HTTP, on one side thread, so that a scrape never runs on a shard's time.
+
+mod routes;
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::pin::pin;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use bobbin_settings::{Address, BrokerSettings, keys};
+use futures_util::future::select;
+use tokio::sync::oneshot;
+
+use crate::metrics::Snapshot;
+
+/// What the admin thread may ask of the broker.
+pub trait Source: Send + Sync {
+    /// Whether clients are being served.
+    fn ready(&self) -> bool;
+
+    /// One from each shard that answers. May block briefly.
+    fn snapshots(&self) -> Vec<Snapshot>;
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AdminError {
+    #[error(
+        "cannot listen on {address} for admin.listener: {error}. \
+         Set admin.listener to a free port on this machine, or to nothing to turn it off"
+    )]
+    Bind { address: Address, error: io::Error },
+    #[error("cannot start the thread for admin.listener: {0}. Check the limits on threads and open files")]
+    Thread(io::Error),
+}
+
+/// Serves until it is stopped or dropped.
+pub struct Admin {
+    address: SocketAddr,
+    stop: oneshot::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Admin {
+    /// `None` if it is turned off, or if the default port is taken, as it is by a second broker on one machine.
+    pub fn start(settings: &BrokerSettings, source: Arc<dyn Source>) -> Result<Option<Admin>, AdminError> {
+        let Some(address) = settings.admin_listener() else { return Ok(None) };
+        match bind(&address) {
+            Ok(listener) => Admin::serve(listener, source).map(Some).map_err(AdminError::Thread),
+            Err(error) if settings.is_set(&keys::ADMIN_LISTENER) => Err(AdminError::Bind { address, error }),
+            Err(error) => {
+                tracing::warn!("going on without health checks and metrics: {}", AdminError::Bind { address, error });
+                Ok(None)
+            }
+        }
+    }
+
+    fn serve(listener: TcpListener, source: Arc<dyn Source>) -> io::Result<Admin> {
+        let address = listener.local_addr()?;
+        listener.set_nonblocking(true)?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
+        let (stop, stopped) = oneshot::channel();
+        // Connections end with the runtime: waiting for them would let a stalled scraper hold up a shutdown.
+        let thread = thread::Builder::new().name("admin".to_owned()).spawn(move || {
+            let serving = pin!(axum::serve(listener, routes::router(source)).into_future());
+            runtime.block_on(select(serving, stopped));
+        })?;
+        tracing::info!("admin listening on http://{address}");
+        Ok(Admin { address, stop, thread })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Returns once the port is free.
+    pub fn stop(self) {
+        drop(self.stop);
+        self.thread.join().expect("the admin thread panicked");
+    }
+}
+
+fn bind(Address { host, port }: &Address) -> io::Result<TcpListener> {
+    if host.is_empty() {
+        TcpListener::bind((Ipv4Addr::UNSPECIFIED, *port))
+    } else {
+        TcpListener::bind((host.as_str(), *port))
+    }
+}

@@ -1,1 +1,166 @@
-//! Claims the data folders.
+//! Takes possession of the data folders before anything else reads or writes them.
+//!
+//! Every folder is locked and examined before any is changed, so a refused start leaves them all as they were.
+
+mod error;
+mod meta;
+mod probe;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use bobbin_protocol::Uuid;
+use bobbin_settings::BrokerSettings;
+
+pub use error::ClaimError;
+use meta::Meta;
+use survey::Contents;
+
+/// The folders stay locked until this is dropped.
+#[derive(Debug)]
+pub struct Claim {
+    pub cluster_id: String,
+    /// The metadata folder's random id, which tells a node that lost its disk from its former self.
+    pub folder_id: Uuid,
+    /// False if any folder's file system has no direct I/O.
+    pub direct_io: bool,
+    _locks: Vec<File>,
+}
+
+struct Folder {
+    path: PathBuf,
+    /// `None` while the folder does not exist.
+    lock: Option<File>,
+    contents: Contents,
+}
+
+pub fn claim(settings: &BrokerSettings) -> Result<Claim, ClaimError> {
+    let paths = paths(settings)?;
+    let folders = paths.iter().map(|path| Folder::examine(path, &paths)).collect::<Result<Vec<_>, _>>()?;
+    let shared = agree(settings, &folders)?;
+    let is_restart = matches!(folders[0].contents, Contents::Ours(_));
+    let mut claim = Claim {
+        cluster_id: shared.cluster_id.clone(),
+        folder_id: shared.folder_id,
+        direct_io: true,
+        _locks: Vec::new(),
+    };
+    // The metadata folder goes first: the others name it, and are refused without it.
+    for (index, folder) in folders.into_iter().enumerate() {
+        if is_restart && !matches!(folder.contents, Contents::Ours(_)) {
+            tracing::warn!(
+                "data folder {:?} is new to this node; if it should hold data, check its mount",
+                folder.path
+            );
+        }
+        let folder_id = if index == 0 { shared.folder_id } else { random_id() };
+        claim._locks.push(folder.take(&Meta { folder_id, ..shared.clone() })?);
+        claim.direct_io &= probe::direct_io(&paths[index]).map_err(ClaimError::io("write in", &paths[index]))?;
+    }
+    Ok(claim)
+}
+
+/// Each folder once, the metadata folder first.
+fn paths(settings: &BrokerSettings) -> Result<Vec<PathBuf>, ClaimError> {
+    let mut paths = Vec::new();
+    for dir in settings.log_dirs() {
+        let path = resolve(&dir)?;
+        if paths.contains(&path) {
+            return Err(ClaimError::ListedTwice { path });
+        }
+        paths.push(path);
+    }
+    let metadata = resolve(&settings.metadata_log_dir())?;
+    paths.retain(|path| *path != metadata);
+    paths.insert(0, metadata);
+    Ok(paths)
+}
+
+/// Follows links as far as the path exists, so that two names for one folder compare equal.
+fn resolve(path: &Path) -> Result<PathBuf, ClaimError> {
+    let absolute = std::path::absolute(path).map_err(ClaimError::io("find", path))?;
+    let resolved = absolute.ancestors().find_map(|ancestor| {
+        Some(
+            ancestor
+                .canonicalize()
+                .ok()?
+                .components()
+                .chain(absolute.strip_prefix(ancestor).ok()?.components())
+                .collect(),
+        )
+    });
+    Ok(resolved.unwrap_or(absolute))
+}
+
+/// The metadata folder's record, if the settings and all folders agree on whose they are.
+fn agree(settings: &BrokerSettings, folders: &[Folder]) -> Result<Meta, ClaimError> {
+    let node_id = settings.node_id();
+    let folder_id = if let Contents::Ours(meta) = &folders[0].contents { meta.folder_id } else { random_id() };
+    let mut cluster = settings.cluster_id().map(|id| (id, "CLUSTER_ID or cluster.id".to_owned()));
+    for Folder { path, contents, .. } in folders {
+        let Some((found_cluster, found_node)) = contents.owner() else { continue };
+        let (expected, source) = cluster.get_or_insert_with(|| (found_cluster.to_owned(), format!("{path:?}"))).clone();
+        let path = path.clone();
+        if found_cluster != expected {
+            return Err(ClaimError::OtherCluster { path, found: found_cluster.to_owned(), expected, named_by: source });
+        }
+        if found_node != node_id {
+            return Err(ClaimError::OtherNode { path, found: found_node, expected: node_id });
+        }
+        // Without the metadata that names its topics, all of a folder's logs would be taken for deleted ones.
+        if matches!(contents, Contents::Ours(meta) if meta.metadata_folder_id != folder_id) {
+            return Err(ClaimError::MetadataElsewhere { path, metadata: folders[0].path.clone() });
+        }
+    }
+    let cluster_id = cluster.map_or_else(|| random_id().to_string(), |(id, _)| id);
+    Ok(Meta { cluster_id, node_id, folder_id, metadata_folder_id: folder_id })
+}
+
+fn random_id() -> Uuid {
+    Uuid::random(|| getrandom::u64().expect("every kernel with io_uring has getrandom"))
+}
+
+impl Folder {
+    fn examine(path: &Path, all_paths: &[PathBuf]) -> Result<Folder, ClaimError> {
+        if !path.try_exists().map_err(ClaimError::io("open", path))? {
+            return Ok(Folder { path: path.to_owned(), lock: None, contents: Contents::Empty });
+        }
+        let lock = Some(lock(path)?);
+        Ok(Folder { path: path.to_owned(), lock, contents: survey::survey(path, all_paths)? })
+    }
+
+    /// Makes the folder this node's, durably, and returns its lock.
+    fn take(self, meta: &Meta) -> Result<File, ClaimError> {
+        let path = &self.path;
+        let lock = match self.lock {
+            Some(lock) => lock,
+            None => create(path).map_err(ClaimError::io("create", path)).and_then(|()| lock(path))?,
+        };
+        if !matches!(self.contents, Contents::Ours(_)) {
+            meta.write(path).map_err(ClaimError::io("write in", path))?;
+        }
+        survey::shut_out_kafka(path).map_err(ClaimError::io("write in", path))?;
+        Ok(lock)
+    }
+}
+
+/// Locks the folder itself, which leaves no file behind. The kernel lets go when the process ends.
+fn lock(path: &Path) -> Result<File, ClaimError> {
+    let folder = File::open(path).map_err(ClaimError::io("open", path))?;
+    match folder.try_lock() {
+        Ok(()) => Ok(folder),
+        Err(TryLockError::WouldBlock) => Err(ClaimError::Locked { path: path.to_owned() }),
+        Err(TryLockError::Error(error)) => Err(ClaimError::io("lock", path)(error)),
+    }
+}
+
+/// Syncs each new name, or a power loss could take the folder and all that was synced inside it.
+fn create(path: &Path) -> io::Result<()> {
+    let new_folders = path.ancestors().take_while(|ancestor| !ancestor.exists()).count();
+    fs::create_dir_all(path)?;
+    path.ancestors().skip(1).take(new_folders).try_for_each(|parent| File::open(parent)?.sync_all())
+}

@@ -1,0 +1,36 @@
+//! Metrics. Each shard counts in plain cells, with no lock or atomic; a scrape copies them out and merges the copies.
+//!
+//! `table` declares every metric, for the scrape and for the reference page.
+
+mod counters;
+mod exposition;
+mod table;
+
+use bobbin_protocol::ShardId;
+use bobbin_shard::Shard;
+use bobbin_storage::StoreStats;
+
+pub use counters::{Counter, Counters};
+pub use exposition::render;
+
+/// One shard's numbers at one moment. It may be sent to another thread.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    shard: ShardId,
+    counters: Counters,
+    partitions: usize,
+    offline_partitions: usize,
+    store: StoreStats,
+}
+
+impl Snapshot {
+    pub fn take(counters: &Counters, shard: &Shard) -> Snapshot {
+        Snapshot {
+            shard: shard.id,
+            counters: counters.clone(),
+            partitions: shard.partitions.count(),
+            offline_partitions: shard.partitions.offline_count(),
+            store: shard.partitions.store().map(|store| store.stats()).unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Every metric: its name without the `bobbin_` prefix, how it is read, and what it means.
+
+use super::Snapshot;
+
+pub(super) struct Metric {
+    pub name: &'static str,
+    pub reading: Reading,
+    pub help: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Reading {
+    /// A counter for each shard.
+    Total(fn(&Snapshot) -> u64),
+    /// A gauge for each shard.
+    Level(fn(&Snapshot) -> u64),
+    /// A counter for each API, over all shards.
+    Requests,
+    /// A histogram for each API, over all shards.
+    Latency,
+}
+
+macro_rules! metrics {
+    ($($name:ident: $reading:expr, $help:literal;)*) => {
+        pub(super) const METRICS: &[Metric] = {
+            use Reading::*;
+            &[$(Metric { name: stringify!($name), reading: $reading, help: $help }),*]
+        };
+    };
+}
+
+metrics! {
+    requests: Requests, "Requests handled.";
+    request_duration_seconds: Latency, "From reading a request to having its answer, with any wait for data or disk.";
+    connections_opened: Total(|it| it.counters.connections_opened.get()), "Connections that the shard has taken on.";
+    connections: Level(|it| it.counters.connections_opened.get().saturating_sub(it.counters.connections_closed.get())),
+        "Open connections.";
+    received_bytes: Total(|it| it.counters.received_bytes.get()), "Bytes read from clients.";
+    sent_bytes: Total(|it| it.counters.sent_bytes.get()), "Bytes sent to clients.";
+    partitions: Level(|it| it.partitions as u64), "Partitions that the shard leads.";
+    offline_partitions: Level(|it| it.offline_partitions as u64), "Partitions whose log is damaged or has failed.";
+    offline_log_dirs: Level(|it| it.store.offline_dirs), "Data folders in which the shard's journal has failed.";
+    appended_batches: Total(|it| it.store.appended_batches), "Record batches appended.";
+    appended_bytes: Total(|it| it.store.appended_bytes), "Bytes of record batches appended.";
+    bulk_bytes: Total(|it| it.store.bulk_bytes), "Appended bytes that skipped the journal, and were written once.";
+    journal_writes: Total(|it| it.store.journal_writes), "Writes to the journal. Each commits a group of batches.";
+    journal_written_bytes: Total(|it| it.store.journal_written_bytes), "Bytes written to the journal.";
+    journal_size_bytes: Level(|it| it.store.journal_size_bytes), "Disk space that the journal takes.";
+    journal_live_bytes: Level(|it| it.store.journal_live_bytes), "The part of the journal that a restart would replay.";
+    segment_written_bytes: Total(|it| it.store.segment_written_bytes), "Bytes written to segments.";
+    checkpoints: Total(|it| it.store.checkpoints), "Checkpoints written.";
+    cached_read_bytes: Total(|it| it.store.cached_read_bytes), "Record bytes read from memory.";
+    cold_read_bytes: Total(|it| it.store.cold_read_bytes), "Record bytes read from disk.";
+    storage_memory_bytes: Level(|it| it.store.memory_bytes), "Memory in caches, read buffers and indexes.";
+    storage_open_files: Level(|it| it.store.open_files), "Files that storage has open.";
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{env, fs};
+
+    use super::*;
+
+    fn row(Metric { name, reading, help }: &Metric) -> String {
+        let (suffix, kind, label) = match reading {
+            Reading::Total(_) => ("_total", "counter", "shard"),
+            Reading::Level(_) => ("", "gauge", "shard"),
+            Reading::Requests => ("_total", "counter", "api"),
+            Reading::Latency => ("", "histogram", "api"),
+        };
+        format!("| `bobbin_{name}{suffix}` | {kind} | `{label}` | {help} |\n")
+    }
+
+    #[test]
+    fn the_reference_page_is_current() {
+        const HEAD: &str = "| metric | type | label | meaning |\n|---|---|---|---|\n";
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/metrics.md");
+        let page = fs::read_to_string(path).unwrap();
+        let current = [page.split_once(HEAD).unwrap().0, HEAD, &METRICS.iter().map(row).collect::<String>()].concat();
+        if env::var_os("BOBBIN_REWRITE_DOCS").is_some() {
+            return fs::write(path, current).unwrap();
+        }
+        assert!(page == current, "docs/metrics.md is stale: run this test with BOBBIN_REWRITE_DOCS=1");
+    }
+}
