@@ -6,6 +6,8 @@ use std::sync::Arc;
 use bobbin_protocol::{LeaderEpoch, NodeId, PartitionId, ShardId, Str, TopicId, Uuid};
 use rustc_hash::FxHashMap;
 
+use crate::{Committed, FormatError, record};
+
 /// Holds groups and their committed offsets.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 /// Holds the state of transactions.
@@ -107,6 +109,13 @@ impl Image {
     /// Every node, in order of id.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> + Clone {
         self.nodes.values()
+    }
+
+    /// Moves on to the next entry of the metadata log. After an error the image is of no further use.
+    pub fn apply(&mut self, entry: &Committed) -> Result<(), FormatError> {
+        record::replay(self, &entry.records)?;
+        self.version = entry.index;
+        Ok(())
     }
 
     /// Adds a node, or replaces the one with its id.

@@ -1,0 +1,64 @@
+//! Chooses the nodes and shards that replicas go to.
+
+use std::collections::BTreeMap;
+
+use bobbin_protocol::{NodeId, ShardId};
+
+use crate::{Image, Partition, Replica, Topic};
+
+/// How many replicas each shard of each registered node holds.
+#[derive(Default)]
+pub(super) struct Load(BTreeMap<NodeId, Vec<usize>>);
+
+impl Load {
+    pub fn of(image: &Image) -> Load {
+        let mut load = Load::default();
+        image.nodes().for_each(|node| load.reset(node.id, node.shard_count));
+        image.topics().for_each(|topic| load.add(topic, None));
+        load
+    }
+
+    pub fn reset(&mut self, node: NodeId, shard_count: u16) {
+        self.0.insert(node, vec![0; usize::from(shard_count)]);
+    }
+
+    /// Counts a topic's replicas: all of them, or those on the node `only`.
+    pub fn add(&mut self, topic: &Topic, only: Option<NodeId>) {
+        for replica in replicas(topic).filter(|replica| only.is_none_or(|node| node == replica.node)) {
+            self.adjust(replica, 1);
+        }
+    }
+
+    pub fn remove(&mut self, topic: &Topic) {
+        replicas(topic).for_each(|replica| self.adjust(replica, -1));
+    }
+
+    fn adjust(&mut self, replica: &Replica, by: isize) {
+        if let Some(count) = self.0.get_mut(&replica.node).and_then(|shards| shards.get_mut(replica.shard.index())) {
+            *count = count.saturating_add_signed(by);
+        }
+    }
+
+    /// The registered nodes, least loaded first.
+    pub fn nodes(&self) -> Vec<NodeId> {
+        let mut nodes: Vec<NodeId> = self.0.keys().copied().collect();
+        nodes.sort_by_cached_key(|node| self.0[node].iter().sum::<usize>());
+        nodes
+    }
+
+    /// Deals one topic's replicas on `node` out to its shards in turn, least loaded first.
+    ///
+    /// Taking turns keeps the topic even, which matters most, since one topic often carries all the traffic. The
+    /// remainder falls to the least loaded shards, which keeps the node even too.
+    pub fn spread(&self, node: NodeId, partitions: &mut [Partition]) {
+        let Some(counts) = self.0.get(&node) else { return };
+        let mut shards: Vec<ShardId> = (0..counts.len() as u16).map(ShardId).collect();
+        shards.sort_by_key(|shard| counts[shard.index()]);
+        let here = partitions.iter_mut().flat_map(|partition| &mut partition.replicas).filter(|r| r.node == node);
+        here.zip(shards.iter().cycle()).for_each(|(replica, shard)| replica.shard = *shard);
+    }
+}
+
+fn replicas(topic: &Topic) -> impl Iterator<Item = &Replica> {
+    topic.partitions.iter().flat_map(|partition| &partition.replicas)
+}

@@ -1,0 +1,46 @@
+//! What can go wrong with the metadata log.
+
+use std::io;
+use std::path::PathBuf;
+
+use bobbin_cluster::{FormatError, NotLeader, Refusal, RestoreError};
+
+/// Why the metadata log cannot be used, and which file that is.
+#[derive(Debug, thiserror::Error)]
+#[error("metadata log {path:?}: {fault}")]
+pub struct StartError {
+    pub(super) path: PathBuf,
+    pub(super) fault: Fault,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error("{0}. Check the disk's health, free space and permissions, then restart")]
+    Io(#[from] io::Error),
+    #[error("damaged at byte {position}. Nothing in it was changed; restore it from a backup")]
+    Damaged { position: u64 },
+    #[error("its format is version {version}, which this release cannot read. Run the release that wrote it")]
+    Version { version: u32 },
+    #[error(
+        "it is missing, yet {partition:?} holds records, which a new log would disown. Point metadata.log.dir at the \
+         folder that has it, restore it, or empty log.dirs to start afresh"
+    )]
+    Missing { partition: PathBuf },
+    #[error("{0}. Run the release that wrote it, or restore it from a backup")]
+    Format(#[from] FormatError),
+    #[error("{0}. Check node.id and metadata.log.dir")]
+    Foreign(RestoreError),
+    #[error("{0}. Check the cluster id and metadata.log.dir")]
+    OtherCluster(Refusal),
+    #[error(transparent)]
+    NotLeader(#[from] NotLeader),
+}
+
+impl From<RestoreError> for Fault {
+    fn from(error: RestoreError) -> Fault {
+        match error {
+            RestoreError::Format(error) => Fault::Format(error),
+            other => Fault::Foreign(other),
+        }
+    }
+}
