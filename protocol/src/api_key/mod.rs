@@ -77,7 +77,9 @@ impl fmt::Debug for ApiKey {
 
 /// One line per API, in order of key: constant, key, name, versions, first flexible version, on a broker's listener.
 macro_rules! api_keys {
-    ($($constant:ident = $key:literal, $name:literal, $min:literal..=$max:literal, $flexible:expr, $broker:literal;)*) => {
+    ($(
+        $constant:ident = $key:literal, $name:literal, $min:literal..=$max:literal, $flexible:expr, $broker:literal;
+    )*) => {
         impl $crate::ApiKey {
             $(pub const $constant: Self = Self($key);)*
         }

@@ -105,8 +105,7 @@ leaves! {
     u16: |sampler| sampler.rng.u16(..), |this| Value::word(this);
     i32: |sampler| sampler.rng.i32(..), |this| Value::word(this);
     i64: |sampler| sampler.rng.i64(..), |this| Value::word(this);
-    // Small halves, which Rust and Java print alike.
-    f64: |sampler| f64::from(sampler.rng.i16(..)) / 2.0, |this| Value::word(format!("{this:?}"));
+    f64: |sampler| f64::from(sampler.rng.i16(..)) / 2.0, |this| Value::float(*this);
     ErrorCode: |sampler| ErrorCode(sampler.rng.i16(..)), |this| Value::word(this.0);
     Uuid: |sampler| Uuid(sampler.rng.u128(..).to_be_bytes()), |this| Value::uuid(this.0);
     Str: |sampler| text(sampler).into(), |this| Value::Text(this.to_string());
@@ -162,6 +161,7 @@ macro_rules! message {
             $($field:ident: $type:ty [$present:pat] $(null [$null:pat])? $(tag $tag:literal)? $(= $default:expr)?;)*
         })*
     ) => {
+        use bobbin_protocol::Message;
         use $crate::samples::{Sample, Sampler, Subject, sample, value::Value};
 
         pub fn subject() -> Subject {
@@ -170,7 +170,7 @@ macro_rules! message {
                 versions: $versions,
                 defaults: || vec![$((stringify!($name), $name::default().value())),*],
                 sample: sample::<$message>,
-                decode: |reader, version| Ok(Box::new(<$message as bobbin_protocol::Message>::decode(reader, version)?)),
+                decode: |reader, version| Ok(Box::new($message::decode(reader, version)?)),
             }
         }
 

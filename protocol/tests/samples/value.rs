@@ -18,6 +18,11 @@ impl Value {
         Value::Word(word.to_string())
     }
 
+    /// Java and Rust spell large and small floats differently.
+    pub fn float(number: f64) -> Value {
+        Value::Word(format!("{number:?}"))
+    }
+
     pub fn uuid(bytes: [u8; 16]) -> Value {
         let hex = format!("{:032x}", u128::from_be_bytes(bytes));
         Value::Word([&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
@@ -68,7 +73,8 @@ impl<'a> Parser<'a> {
             return Value::of_fields(self.until("}", Parser::field));
         }
         assert!(!word.is_empty(), "expected a value at {}", self.0);
-        Value::word(word)
+        let is_float = word.contains('.') || word.ends_with("Infinity");
+        if is_float { Value::float(word.parse().unwrap()) } else { Value::word(word) }
     }
 
     fn field(&mut self) -> (&'a str, Value) {
@@ -89,7 +95,7 @@ impl<'a> Parser<'a> {
     fn word(&mut self) -> &'a str {
         self.0 = self.0.trim_start();
         self.take(
-            self.0.find(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter)).unwrap_or(self.0.len()),
+            self.0.find(|letter: char| !letter.is_alphanumeric() && !"_-.".contains(letter)).unwrap_or(self.0.len()),
         )
     }
 
