@@ -1,9 +1,17 @@
-//! Reactors, listeners and request handlers.
+//! A Kafka broker on pinned cores: reactors, listeners, request handlers and the admin listener.
+//!
+//! This is the only crate that touches sockets, files and threads. What a request means for a partition or a group is
+//! decided in `bobbin-shard`, and errors become Kafka's codes on their way out.
+//!
+//! Read [`Server`] first, then `net/connection.rs` and `api/mod.rs`.
 
-pub mod admin;
-#[allow(dead_code, unused_imports)]
+mod admin;
 mod api;
-pub mod data_dir;
-pub mod host;
-pub mod metrics;
-pub mod reactor;
+mod data_dir;
+mod host;
+mod metrics;
+mod net;
+mod reactor;
+mod server;
+
+pub use server::{Server, StartError};

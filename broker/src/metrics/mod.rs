@@ -10,7 +10,7 @@ use bobbin_protocol::ShardId;
 use bobbin_shard::Shard;
 use bobbin_storage::StoreStats;
 
-pub use counters::{Counter, Counters};
+pub use counters::Counters;
 pub use exposition::render;
 
 /// One shard's numbers at one moment. It may be sent to another thread.

@@ -1,0 +1,121 @@
+//! Cuts a connection's bytes into requests, within the shard's memory budget.
+//!
+//! One receive usually brings several whole requests, and each is handed on as a slice of the receive buffer. A request
+//! too large for that buffer is read no further until the budget has room for all of it.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use bobbin_shard::Credit;
+use bytes::{Buf, Bytes, BytesMut};
+use futures_util::future::{Either, select};
+
+use super::Network;
+use super::connection::Closed;
+use super::watchdog::Activity;
+use crate::reactor::Socket;
+
+const PREFIX_BYTES: usize = 4;
+/// Every connection has this much, outside the budget. It holds any request but a produce, as a rule.
+const FIRST_WINDOW_BYTES: usize = 4 << 10;
+/// Beyond this, a larger receive saves no time and leaves the CPU's cache.
+const MAX_WINDOW_BYTES: usize = 256 << 10;
+/// How long a request may take to arrive while others wait for the memory that it has reserved.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) struct Frame {
+    pub request: Bytes,
+    pub credit: Credit,
+}
+
+pub(super) struct Frames<'a> {
+    network: &'a Network,
+    socket: &'a Socket,
+    activity: &'a Activity,
+    buffer: BytesMut,
+    /// The size of the receive buffer. It doubles, budget allowing, whenever it proves too small.
+    window_bytes: usize,
+    window_credit: Option<Credit>,
+}
+
+impl<'a> Frames<'a> {
+    pub fn new(network: &'a Network, socket: &'a Socket, activity: &'a Activity) -> Frames<'a> {
+        let (buffer, window_bytes) = (BytesMut::new(), FIRST_WINDOW_BYTES);
+        Frames { network, socket, activity, buffer, window_bytes, window_credit: None }
+    }
+
+    /// The next request, or `None` once the client has closed its side.
+    pub async fn next(&mut self) -> Result<Option<Frame>, Closed> {
+        if !self.fill(PREFIX_BYTES).await? {
+            return Ok(None);
+        }
+        let (declared, max_bytes) = (self.buffer.get_i32(), self.network.max_request_bytes);
+        let size_bytes = usize::try_from(declared).ok().filter(|bytes| *bytes <= max_bytes);
+        let size_bytes = size_bytes.ok_or(Closed::BadSize { declared, max_bytes })?;
+        if size_bytes > self.window_bytes {
+            return Box::pin(self.next_large(size_bytes)).await;
+        }
+        if !self.fill(size_bytes).await? {
+            return Ok(None);
+        }
+        let request = self.buffer.split_to(size_bytes).freeze();
+        Ok(Some(Frame { request, credit: self.network.requests.overdraw(size_bytes) }))
+    }
+
+    async fn next_large(&mut self, size_bytes: usize) -> Result<Option<Frame>, Closed> {
+        let (budget, runtime) = (&self.network.requests, &self.network.shard.env.runtime);
+        let credit = budget.draw(size_bytes).await;
+        let too_slow = async {
+            runtime.sleep(PATIENCE).await;
+            budget.contended().await;
+        };
+        let arrived = match select(pin!(self.fill(size_bytes)), pin!(too_slow)).await {
+            Either::Left((arrived, _)) => arrived?,
+            Either::Right(_) => return Err(Closed::SlowRequest { size_bytes }),
+        };
+        if !arrived {
+            return Ok(None);
+        }
+        let request = self.buffer.split_to(size_bytes).freeze();
+        // The large buffer goes with its request and its credit.
+        self.buffer = BytesMut::from(&self.buffer[..]);
+        Ok(Some(Frame { request, credit }))
+    }
+
+    /// Receives until the buffer holds `bytes`. False if the stream ends first.
+    async fn fill(&mut self, bytes: usize) -> Result<bool, Closed> {
+        while self.buffer.len() < bytes {
+            self.make_room(bytes);
+            let (received, buffer) = self.socket.recv(std::mem::take(&mut self.buffer)).await;
+            self.buffer = buffer;
+            match received? {
+                0 => return Ok(false),
+                count => self.received(count),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Reuses the buffer once no request refers to it, which is at once for a produce to this shard's partitions.
+    fn make_room(&mut self, wanted_bytes: usize) {
+        let capacity = wanted_bytes.max(self.window_bytes);
+        let reclaimed = self.buffer.try_reclaim(capacity - self.buffer.len());
+        if !reclaimed && self.buffer.capacity() < wanted_bytes.max(self.window_bytes / 4) {
+            let mut fresh = BytesMut::with_capacity(capacity);
+            fresh.extend_from_slice(&self.buffer);
+            self.buffer = fresh;
+        }
+    }
+
+    fn received(&mut self, bytes: usize) {
+        self.activity.moved_bytes();
+        self.network.counters.received_bytes.add(bytes as u64);
+        if bytes > self.window_bytes / 2
+            && self.window_bytes < MAX_WINDOW_BYTES
+            && let Some(credit) = self.network.read_ahead.try_draw(self.window_bytes * 2)
+        {
+            self.window_bytes *= 2;
+            self.window_credit = Some(credit);
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Client connections: accepting them, cutting their bytes into requests, and answering in order.
+
+mod connection;
+mod frames;
+mod listener;
+mod pipeline;
+mod watchdog;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use bobbin_settings::keys;
+use bobbin_shard::{Budget, Shard};
+use bobbin_storage::env::{Priority, Signal};
+use slab::Slab;
+
+pub(crate) use listener::{Accepted, BindError, Bound, Placement};
+
+use crate::api::SessionSlots;
+use crate::metrics::Counters;
+use crate::reactor::{Reactor, Socket};
+
+/// One shard's connections, and what they share.
+pub(crate) struct Network {
+    pub shard: Rc<Shard>,
+    pub counters: Counters,
+    reactor: Reactor,
+    /// Requests that are being read, or have been read and not answered.
+    requests: Rc<Budget>,
+    /// Larger receive buffers, for connections that fill the ones they have.
+    read_ahead: Rc<Budget>,
+    max_request_bytes: usize,
+    max_idle: Option<Duration>,
+    session_slots: Rc<SessionSlots>,
+    sockets: RefCell<Slab<Rc<Socket>>>,
+    closing: Cell<bool>,
+    /// Tells of `closing`, and after that of each socket that goes.
+    closed: Signal,
+}
+
+impl Network {
+    /// `memory_bytes` is this shard's share for requests and receive buffers.
+    pub fn new(shard: Rc<Shard>, reactor: Reactor, memory_bytes: usize) -> Rc<Network> {
+        let (settings, shards) = (&shard.settings, usize::from(shard.peers.count()));
+        let share = |total: i64| usize::try_from(total).ok().map(|total| total.div_ceil(shards));
+        let queued_bytes = share(settings.get(&keys::QUEUED_MAX_REQUEST_BYTES)).filter(|bytes| *bytes > 0);
+        let session_slots = share(settings.get(&keys::MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS).into());
+        let read_ahead_bytes = memory_bytes / 4;
+        Rc::new(Network {
+            counters: Counters::default(),
+            reactor,
+            requests: Budget::new((memory_bytes - read_ahead_bytes).min(queued_bytes.unwrap_or(usize::MAX))),
+            read_ahead: Budget::new(read_ahead_bytes),
+            max_request_bytes: settings.get(&keys::SOCKET_REQUEST_MAX_BYTES) as usize,
+            max_idle: u64::try_from(settings.get(&keys::CONNECTIONS_MAX_IDLE_MS)).ok().map(Duration::from_millis),
+            session_slots: SessionSlots::new(session_slots.unwrap_or(0)),
+            sockets: RefCell::default(),
+            closing: Cell::new(false),
+            closed: Signal::default(),
+            shard,
+        })
+    }
+
+    /// Accepts connections until [`Network::close`], and gives each to `hand_over`.
+    pub fn listen(self: &Rc<Self>, bound: Bound, placement: Placement, hand_over: impl Fn(Accepted) + 'static) {
+        let network = self.clone();
+        self.spawn(async move {
+            let accepting = listener::accept(&network.reactor, bound, placement, hand_over);
+            network.unless_closing(accepting).await;
+        });
+    }
+
+    /// Serves a connection on this shard until it ends.
+    pub fn adopt(self: &Rc<Self>, accepted: Accepted) {
+        let Accepted { stream, address, listener, seat } = accepted;
+        let socket = Rc::new(self.reactor.socket(stream));
+        let key = self.sockets.borrow_mut().insert(socket.clone());
+        let network = self.clone();
+        self.spawn(async move {
+            network.unless_closing(connection::serve(&network, &socket, listener, address)).await;
+            socket.shutdown();
+            network.sockets.borrow_mut().remove(key);
+            drop(seat);
+            if network.closing.get() {
+                network.closed.notify();
+            }
+        });
+    }
+
+    /// Stops listening and closes every connection. Requests in flight take effect or not, and get no answer.
+    pub async fn close(&self) {
+        self.closing.set(true);
+        self.closed.notify();
+        self.closed.until(|| self.sockets.borrow().is_empty().then_some(())).await;
+    }
+
+    async fn unless_closing(&self, work: impl Future<Output = ()>) {
+        let closing = self.closed.until(|| self.closing.get().then_some(()));
+        futures_util::future::select(std::pin::pin!(closing), std::pin::pin!(work)).await;
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + 'static) {
+        self.shard.env.runtime.spawn(Priority::Foreground, Box::pin(task));
+    }
+
+    fn now(&self) -> Duration {
+        self.shard.env.runtime.now()
+    }
+}

@@ -1,0 +1,103 @@
+//! A connection's requests between being read and being answered, oldest first.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use bobbin_protocol::Writer;
+use bobbin_shard::Credit;
+use bobbin_storage::env::Signal;
+use bytes::Bytes;
+
+use super::Network;
+use super::connection::Closed;
+use crate::api::Started;
+
+/// Idempotent clients keep five requests in flight. Others send as many as they can, and this many fill a journal write.
+const MAX_IN_FLIGHT: usize = 256;
+/// Replies that are ready together go out in one send, up to about this much.
+const GATHER_BYTES: usize = 64 << 10;
+
+#[derive(Default)]
+pub(super) struct Pipeline {
+    pub replies: Rc<RefCell<Writer>>,
+    in_flight: RefCell<VecDeque<InFlight>>,
+    /// Why no more requests will come, once that is so.
+    end: Cell<Option<Closed>>,
+    shrunk: Signal,
+    idle_answerer: Cell<Option<Waker>>,
+}
+
+struct InFlight {
+    request: Started,
+    read_at: Duration,
+    _credit: Credit,
+}
+
+impl Pipeline {
+    /// Waits until another request may start. With the shard's memory spent, each connection has one at a time.
+    pub async fn room(&self, network: &Network) {
+        let has_room = || {
+            let in_flight = self.in_flight.borrow();
+            let overlaps = in_flight.len() < MAX_IN_FLIGHT && !network.requests.is_spent();
+            in_flight.back().is_none_or(|last| overlaps && !last.request.is_barrier()).then_some(())
+        };
+        self.shrunk.until(has_room).await;
+    }
+
+    pub fn push(&self, request: Started, read_at: Duration, credit: Credit) {
+        self.in_flight.borrow_mut().push_back(InFlight { request, read_at, _credit: credit });
+        self.idle_answerer.take().into_iter().for_each(Waker::wake);
+    }
+
+    /// Closes the connection once the requests in flight are answered.
+    pub fn end(&self, reason: Closed) {
+        self.end.set(Some(reason));
+        self.idle_answerer.take().into_iter().for_each(Waker::wake);
+    }
+
+    /// Whether the oldest request is one that may park for as long as its client likes.
+    pub fn is_at_barrier(&self) -> bool {
+        self.in_flight.borrow().front().is_some_and(|first| first.request.is_barrier())
+    }
+
+    /// Waits for at least one reply, and moves all that are ready to `parts`.
+    pub async fn next_replies(&self, network: &Network, parts: &mut Vec<Bytes>) -> Result<(), Closed> {
+        poll_fn(|cx| {
+            self.answer_ready(network, cx);
+            if !self.replies.borrow().is_empty() {
+                self.replies.borrow_mut().drain_into(parts);
+                return Poll::Ready(Ok(()));
+            }
+            if self.in_flight.borrow().is_empty() {
+                if let Some(reason) = self.end.take() {
+                    return Poll::Ready(Err(reason));
+                }
+                self.idle_answerer.set(Some(cx.waker().clone()));
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    fn answer_ready(&self, network: &Network, cx: &mut Context<'_>) {
+        let mut in_flight = self.in_flight.borrow_mut();
+        let mut now = None;
+        while self.replies.borrow().len() < GATHER_BYTES
+            && let Some(first) = in_flight.front_mut()
+            && let Poll::Ready(outcome) = first.request.answering.as_mut().poll(cx)
+        {
+            let now = *now.get_or_insert_with(|| network.now());
+            network.counters.request(first.request.key, now.saturating_sub(first.read_at));
+            in_flight.pop_front();
+            self.shrunk.notify();
+            if let Err(refusal) = outcome {
+                in_flight.clear();
+                self.end.set(Some(refusal.into()));
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Starts a node's threads and stops them again.
+
+mod core;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bobbin_cluster::Endpoint;
+use bobbin_settings::{BrokerSettings, keys};
+use bobbin_shard::controller::Founding;
+use bobbin_shard::lifecycle::{self, Allowance};
+
+use self::core::Cores;
+use crate::admin::{self, Admin};
+use crate::data_dir::{self, Claim};
+use crate::host;
+use crate::metrics::Snapshot;
+use crate::net::{BindError, Bound, Placement};
+use crate::reactor::{self, JoinHandle};
+
+/// Why a node did not start. The message says what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct StartError(Box<dyn std::error::Error + Send + Sync>);
+
+fn failed(error: impl std::error::Error + Send + Sync + 'static) -> StartError {
+    StartError(Box::new(error))
+}
+
+/// A running node.
+pub struct Server {
+    status: Arc<Status>,
+    threads: Vec<JoinHandle<()>>,
+    admin: Option<Admin>,
+    /// Holds the locks on the data folders.
+    claim: Claim,
+}
+
+impl Server {
+    /// Returns once the node serves. Clients that connect sooner wait in the kernel's queue.
+    pub fn start(settings: Arc<BrokerSettings>) -> Result<Server, StartError> {
+        reactor::check().map_err(failed)?;
+        let cpus = host::plan_shards(&settings).map_err(failed)?;
+        let claim = data_dir::claim(&settings).map_err(failed)?;
+        let (ports, endpoints) = bind(&settings).map_err(failed)?;
+        let memory_bytes = host::memory_budget_bytes(&settings) / cpus.len();
+        // Requests pass through quickly, and records stay.
+        let network_bytes = memory_bytes / 4;
+        // The other half is for sockets.
+        let open_files = host::raise_file_limit() / 2 / cpus.len();
+        let allowance =
+            Allowance { memory_bytes: memory_bytes - network_bytes, open_files, direct_io: claim.direct_io };
+
+        let (cores, threads) = Cores::spawn(&settings, &cpus, network_bytes).map_err(failed)?;
+        let status = Arc::new(Status { cores, ready: AtomicBool::new(false) });
+        let mut server = Server { status, threads, admin: None, claim };
+        match server.open(&settings, endpoints, allowance) {
+            Ok(()) => {
+                server.listen(ports, Placement::new(&cpus));
+                Ok(server)
+            }
+            Err(error) => {
+                server.stop();
+                Err(error)
+            }
+        }
+    }
+
+    /// Closes the connections, checkpoints every log and releases the data folders.
+    pub fn stop(self) {
+        let cores = &self.status.cores;
+        self.status.ready.store(false, Ordering::Release);
+        cores.on_each(|network| async move { network.close().await });
+        cores.on_first(|network| async move { lifecycle::stop(&network.shard).await });
+        if let Some(admin) = self.admin {
+            admin.stop();
+        }
+        cores.exit();
+        self.threads.into_iter().for_each(|thread| thread.join().expect("a shard's panic ends the process"));
+    }
+
+    fn open(
+        &mut self,
+        settings: &BrokerSettings,
+        endpoints: Vec<Endpoint>,
+        allowance: Allowance,
+    ) -> Result<(), StartError> {
+        // First, so that health checks answer during a long recovery.
+        self.admin = Admin::start(settings, self.status.clone()).map_err(failed)?;
+        let founding = Founding {
+            dir: settings.metadata_log_dir(),
+            cluster_id: self.claim.cluster_id.clone(),
+            folder_id: self.claim.folder_id,
+            endpoints,
+            rack: settings.get(&keys::BROKER_RACK),
+            shard_count: self.threads.len() as u16,
+        };
+        let start = move |network: std::rc::Rc<crate::net::Network>| async move {
+            lifecycle::start(&network.shard, founding, allowance).await
+        };
+        self.status.cores.on_first(start).map_err(failed)
+    }
+
+    fn listen(&self, ports: Vec<Bound>, placement: Placement) {
+        let addresses: Vec<_> = ports.iter().map(|port| port.address).collect();
+        let cores = self.status.cores.clone();
+        self.status.cores.on_first(|network| async move {
+            for port in ports {
+                let cores = cores.clone();
+                network.listen(port, placement.clone(), move |accepted| cores.hand_over(accepted));
+            }
+        });
+        self.status.ready.store(true, Ordering::Release);
+        addresses.iter().for_each(|address| tracing::info!("listening on {address}"));
+    }
+}
+
+/// Takes the clients' ports. A quorum of one has nobody to talk to, so controller listeners stay closed.
+fn bind(settings: &BrokerSettings) -> Result<(Vec<Bound>, Vec<Endpoint>), BindError> {
+    let open = |listener: &bobbin_settings::Listener| {
+        let bound = Bound::new(listener, settings)?;
+        let host = listener.advertised_host.clone().unwrap_or_else(host_name);
+        let port = if listener.advertised_port == 0 { bound.address.port() } else { listener.advertised_port };
+        Ok((bound, Endpoint { listener: listener.name.clone(), host, port }))
+    };
+    settings.listeners().iter().filter(|listener| !listener.is_controller).map(open).collect()
+}
+
+fn host_name() -> String {
+    let name = nix::unistd::gethostname().map_err(io::Error::from).ok().and_then(|name| name.into_string().ok());
+    name.unwrap_or_else(|| "localhost".to_owned())
+}
+
+/// What the admin listener asks about the node.
+struct Status {
+    cores: Cores,
+    ready: AtomicBool,
+}
+
+impl admin::Source for Status {
+    fn ready(&self) -> bool {
+        self.ready.load(Ordering::Acquire)
+    }
+
+    fn snapshots(&self) -> Vec<Snapshot> {
+        self.cores.on_each(|network| async move { Snapshot::take(&network.counters, &network.shard) })
+    }
+}
