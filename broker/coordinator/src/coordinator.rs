@@ -15,7 +15,7 @@ use bobbin_protocol::{ErrorCode, Str};
 
 use crate::classic::{ClassicGroup, Joiner, join_error, sync_error};
 use crate::config::Config;
-use crate::offsets::{Catalog, Offsets, answer_commit};
+use crate::offsets::{Catalog, Offsets, refuse_commit};
 use crate::outbox::{Answer, Held, Mark, Outbox, Ticket};
 use crate::records::{GroupRecord, MAX_STRING_BYTES};
 use crate::step::{Now, Step};
@@ -154,7 +154,7 @@ impl Coordinator {
         catalog: &impl Catalog,
     ) -> Held<OffsetCommitResponse> {
         let id = &request.group_id;
-        let refusal = |code| answer_commit(request, version, catalog, |_, _| Err(code));
+        let refusal = |code| refuse_commit(request, version, catalog, code);
         if id.len() > MAX_STRING_BYTES {
             return Held { reply: refusal(ErrorCode::INVALID_GROUP_ID), after: Mark::default() };
         }

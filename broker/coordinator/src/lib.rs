@@ -21,7 +21,7 @@ mod step;
 pub use classic::Joiner;
 pub use config::Config;
 pub use coordinator::Coordinator;
-pub use offsets::{Catalog, TopicFacts};
+pub use offsets::{Catalog, TopicFacts, refuse_commit};
 pub use outbox::{Answer, Held, Mark, Ticket};
 pub use placement::partition_of;
 pub use records::RecordError;

@@ -37,8 +37,18 @@ fn resolve<'a>(catalog: &'a impl Catalog, version: i16, name: &str, id: Uuid) ->
     }
 }
 
+/// Answers a commit with `code` for each partition that exists.
+pub fn refuse_commit(
+    request: &OffsetCommitRequest,
+    version: i16,
+    catalog: &impl Catalog,
+    code: ErrorCode,
+) -> OffsetCommitResponse {
+    answer_commit(request, version, catalog, |_, _| Err(code))
+}
+
 /// Answers each partition of a commit: with its own error if it does not exist, otherwise as `judge` says.
-pub(crate) fn answer_commit<'a>(
+fn answer_commit<'a>(
     request: &OffsetCommitRequest,
     version: i16,
     catalog: &'a impl Catalog,

@@ -1,0 +1,141 @@
+//! Takes each group request to the shard that coordinates its group.
+//!
+//! An `Err` is about the coordinator, and means the same to every API: look again, or try again.
+
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bobbin_coordinator::{Answer, Joiner, refuse_commit};
+use bobbin_protocol::messages::describe_groups_response::DescribedGroup;
+use bobbin_protocol::messages::leave_group_request::MemberIdentity;
+use bobbin_protocol::messages::list_groups_response::ListedGroup;
+use bobbin_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
+use bobbin_protocol::messages::offset_fetch_response::OffsetFetchResponseTopics;
+use bobbin_protocol::messages::{
+    HeartbeatRequest, JoinGroupRequest, JoinGroupResponse, OffsetCommitRequest, OffsetCommitResponse, SyncGroupRequest,
+    SyncGroupResponse,
+};
+use bobbin_protocol::{ErrorCode, Str, Uuid};
+
+use super::catalog::Topics;
+use super::host::Host;
+use super::{host_at, hosts, route};
+use crate::Shard;
+
+/// Runs `work` on the shard that coordinates `group`, once that coordinator is loaded.
+async fn at_coordinator<T: Send + 'static>(
+    shard: &Shard,
+    group: Str,
+    work: impl AsyncFnOnce(&Shard, &Rc<Host>) -> Result<T, ErrorCode> + Send + 'static,
+) -> Result<T, ErrorCode> {
+    let route = route(shard, &group)?;
+    let at_owner = move |owner: Rc<Shard>| async move {
+        // The client may have learnt of a topic from a shard that got the image before this one.
+        owner.metadata.catch_up().await;
+        let host = host_at(&owner, route)?;
+        host.loaded().await?;
+        work(&owner, &host).await
+    };
+    shard.peers.call(route.shard, at_owner).await
+}
+
+/// Resolves when the group's next generation is formed.
+pub async fn join(
+    shard: &Shard,
+    request: JoinGroupRequest,
+    version: i16,
+    client_id: Str,
+    address: IpAddr,
+) -> Result<JoinGroupResponse, ErrorCode> {
+    let joiner = Joiner { version, client_id, address, unique: Uuid::random(|| shard.env.runtime.random()) };
+    at_coordinator(shard, request.group_id.clone(), async move |_, host| {
+        match host.park(move |coordinator, now, ticket| coordinator.join(now, ticket, &request, &joiner)).await? {
+            Answer::Join(response) => Ok(response),
+            Answer::Sync(_) => unreachable!("a join's ticket gets a join's answer"),
+        }
+    })
+    .await
+}
+
+/// Resolves when the leader's assignment is committed.
+pub async fn sync(shard: &Shard, request: SyncGroupRequest) -> Result<SyncGroupResponse, ErrorCode> {
+    at_coordinator(shard, request.group_id.clone(), async move |_, host| {
+        match host.park(move |coordinator, now, ticket| coordinator.sync(now, ticket, &request)).await? {
+            Answer::Sync(response) => Ok(response),
+            Answer::Join(_) => unreachable!("a sync's ticket gets a sync's answer"),
+        }
+    })
+    .await
+}
+
+pub async fn heartbeat(shard: &Shard, request: HeartbeatRequest) -> Result<ErrorCode, ErrorCode> {
+    at_coordinator(shard, request.group_id.clone(), async move |_, host| {
+        host.apply(|coordinator, now| coordinator.heartbeat(now, &request))
+    })
+    .await
+}
+
+/// Gives one code for each of `leavers`.
+pub async fn leave(shard: &Shard, group: Str, leavers: Vec<MemberIdentity>) -> Result<Vec<ErrorCode>, ErrorCode> {
+    at_coordinator(shard, group.clone(), async move |_, host| {
+        host.commit(host.ask(|coordinator, now| coordinator.leave(now, &group, &leavers))?).await
+    })
+    .await
+}
+
+/// Resolves when the offsets are committed. A coordinator's error is repeated for each partition.
+pub async fn commit_offsets(shard: &Shard, request: OffsetCommitRequest, version: i16) -> OffsetCommitResponse {
+    // Shared, because a refusal needs the partitions too.
+    let request = Arc::new(request);
+    let shared = request.clone();
+    let outcome = at_coordinator(shard, request.group_id.clone(), async move |owner, host| {
+        if let Some(store) = owner.partitions.store().filter(|store| !store.has_room()) {
+            host.within_timeout(store.room()).await.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?;
+        }
+        let uncommitted = host.ask(|coordinator, now| {
+            coordinator.commit_offsets(now, &shared, version, &Topics(&owner.metadata.image()))
+        });
+        host.commit(uncommitted?).await
+    });
+    outcome.await.unwrap_or_else(|code| refuse_commit(&request, version, &Topics(&shard.metadata.image()), code))
+}
+
+pub async fn fetch_offsets(
+    shard: &Shard,
+    request: OffsetFetchRequestGroup,
+    version: i16,
+) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
+    at_coordinator(shard, request.group_id.clone(), async move |owner, host| {
+        let image = owner.metadata.image();
+        host.commit(host.ask(move |coordinator, _| coordinator.fetch_offsets(&request, version, &Topics(&image)))?)
+            .await
+    })
+    .await
+}
+
+/// `None` if there is no such group.
+pub async fn describe(shard: &Shard, group: Str) -> Result<Option<DescribedGroup>, ErrorCode> {
+    at_coordinator(shard, group.clone(), async move |_, host| {
+        host.commit(host.ask(|coordinator, _| coordinator.describe(&group))?).await
+    })
+    .await
+}
+
+/// The groups of every shard of this node.
+pub async fn list(shard: &Shard) -> Result<Vec<ListedGroup>, ErrorCode> {
+    let lists = shard.peers.everywhere(list_here).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+    Ok(lists.into_iter().flatten().collect())
+}
+
+async fn list_here(shard: Rc<Shard>) -> Result<Vec<ListedGroup>, ErrorCode> {
+    let mut groups = Vec::new();
+    for host in hosts(&shard) {
+        host.loaded().await?;
+        // As in Kafka, a partition that is offline hides only its own groups.
+        if let Ok(uncommitted) = host.ask(|coordinator, _| coordinator.list()) {
+            groups.extend(host.commit(uncommitted).await?);
+        }
+    }
+    Ok(groups)
+}
