@@ -90,3 +90,70 @@ impl Epochs {
         self.starts.partition_point(|&(_, start)| start <= offset)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn history(starts: &[(i32, i64)]) -> Epochs {
+        let mut epochs = Epochs::default();
+        starts.iter().for_each(|&(epoch, start)| epochs.assign(LeaderEpoch(epoch), Offset(start)));
+        epochs
+    }
+
+    fn sample() -> Epochs {
+        history(&[(2, 10), (4, 20), (5, 30)])
+    }
+
+    #[test]
+    fn an_epoch_ends_where_the_next_starts() {
+        let end_of = |epoch| sample().end_of(LeaderEpoch(epoch), Offset(35)).map(|(epoch, end)| (epoch.0, end.0));
+        assert_eq!([2, 3, 4, 5].map(end_of), [(2, 20), (2, 20), (4, 30), (5, 35)].map(Some));
+        assert_eq!([-1, 1, 6].map(end_of), [None, Some((1, 10)), None]);
+        assert_eq!(Epochs::default().end_of(LeaderEpoch(0), Offset(0)), None);
+    }
+
+    #[test]
+    fn an_offset_belongs_to_the_last_epoch_that_started_by_then() {
+        let at = |offset| sample().at(Offset(offset)).map(|epoch| epoch.0);
+        assert_eq!([9, 10, 19, 20, 99].map(at), [None, Some(2), Some(2), Some(4), Some(5)]);
+    }
+
+    #[test]
+    fn later_batches_and_unknown_epochs_change_nothing() {
+        assert_eq!(history(&[(2, 10), (2, 15), (-1, 16)]), history(&[(2, 10)]));
+    }
+
+    #[test]
+    fn a_new_entry_replaces_those_that_contradict_it() {
+        assert_eq!(history(&[(1, 0), (2, 10), (3, 10)]), history(&[(1, 0), (3, 10)]));
+        assert_eq!(history(&[(1, 0), (3, 10), (2, 20)]), history(&[(1, 0), (2, 20)]));
+    }
+
+    #[test]
+    fn truncating_the_end_drops_epochs_left_with_nothing() {
+        let mut epochs = sample();
+        epochs.truncate_end(Offset(21));
+        assert_eq!(epochs.latest(), Some(LeaderEpoch(4)));
+        epochs.truncate_end(Offset(20));
+        assert_eq!(epochs, history(&[(2, 10)]));
+    }
+
+    #[test]
+    fn truncating_the_start_keeps_the_epoch_that_holds_it() {
+        let mut epochs = sample();
+        epochs.truncate_start(Offset(5));
+        assert_eq!(epochs, sample());
+        epochs.truncate_start(Offset(25));
+        assert_eq!(epochs, history(&[(4, 25), (5, 30)]));
+    }
+
+    #[test]
+    fn only_a_whole_and_rising_history_decodes() {
+        let mut bytes = Vec::new();
+        sample().encode(&mut bytes);
+        assert_eq!(Epochs::decode(&bytes), Some(sample()));
+        assert_eq!(Epochs::decode(&bytes[..bytes.len() - 1]), None);
+        assert_eq!(Epochs::decode(&bytes.repeat(2)), None);
+    }
+}

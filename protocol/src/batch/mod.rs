@@ -7,6 +7,8 @@ mod builder;
 mod compression;
 mod header;
 mod record;
+#[cfg(test)]
+mod tests;
 mod validation;
 mod varint;
 

@@ -84,6 +84,11 @@ pub(super) fn walk<'a>(
     }
 }
 
+/// The length that each of the decompressed `records` states, up to the first malformed one.
+pub(super) fn record_sizes(mut records: &[u8]) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || Some(take_nullable(&mut records)??.len()))
+}
+
 #[inline(always)]
 fn take_record<'a>(header: &BatchHeader, records: &mut &'a [u8]) -> Option<Record<'a>> {
     let (_attributes, mut body) = take_nullable(records)??.split_first()?;

@@ -3,8 +3,9 @@
 //! A batch that passes and needs no change, which is nearly every one, is read once for its CRC and once for its
 //! records' framing, and nothing is allocated.
 //!
-//! We differ from Kafka in three ways. Decompressed size has a limit. At most [`MAX_RECORD_ERRORS`] records are named in
-//! a refusal. Records with stray offsets are renumbered in any batch, where Kafka leaves uncompressed ones as they are.
+//! We differ from Kafka in three ways. A batch's decompressed size has a limit. A refusal names at most
+//! [`MAX_RECORD_ERRORS`] records. Records with stray offsets are renumbered in any batch, where Kafka leaves
+//! uncompressed ones as they are.
 
 use std::ops::{ControlFlow, RangeInclusive};
 
@@ -12,7 +13,7 @@ use bytes::Bytes;
 
 use super::compression::{self, Levels};
 use super::header::{COMPRESSION_BITS, LOG_APPEND_TIME_BIT, MAGIC, MAGIC_AT, PREFIX_BYTES};
-use super::record::{put_record, walk};
+use super::record::{put_record, record_sizes, walk};
 use super::{BatchError, BatchHeader, Compression, HEADER_BYTES, Record};
 use crate::{ErrorCode, Offset};
 
@@ -29,7 +30,9 @@ const NO_TIMESTAMP: i64 = -1;
 pub struct Rules {
     /// `max.message.bytes`: applies to the batch as sent, and again after recompression.
     pub max_batch_bytes: usize,
-    /// Bounds the memory and the time that one compressed batch may cost.
+    /// `max.decompressed.message.bytes`: applies to each record of a compressed batch.
+    pub max_record_bytes: usize,
+    /// Bounds the memory and the time that one compressed batch may cost. Kafka has no such setting.
     pub max_decompressed_bytes: usize,
     /// The topic is compacted.
     pub require_keys: bool,
@@ -47,6 +50,7 @@ impl Default for Rules {
     fn default() -> Rules {
         Rules {
             max_batch_bytes: (1 << 20) + PREFIX_BYTES,
+            max_record_bytes: i32::MAX as usize - 8,
             // The most that Kafka's default request size lets a client send uncompressed.
             max_decompressed_bytes: 100 << 20,
             require_keys: false,
@@ -113,6 +117,7 @@ pub fn validate(mut records: Bytes, rules: &Rules, produce_version: i16, now_ms:
     let packed = &records[HEADER_BYTES..];
     let rewritten =
         compression::with_decompressed(sent.compression(), packed, rules.max_decompressed_bytes, |plain| {
+            check_record_sizes(&sent, plain, rules)?;
             let survey = Survey::of(&sent, plain, rules, now_ms)?;
             rewrite(&sent, &survey, packed, plain, rules, now_ms)
         })??;
@@ -182,6 +187,19 @@ fn check_header(header: &BatchHeader) -> Result<(), Rejection> {
         return Err(Rejection::invalid(format!("Producer {producer_id} sent the invalid sequence {base_sequence}.")));
     }
     Ok(())
+}
+
+fn check_record_sizes(header: &BatchHeader, plain: &[u8], rules: &Rules) -> Result<(), Rejection> {
+    let limit_bytes = rules.max_record_bytes;
+    if header.compression() == Compression::None || plain.len() <= limit_bytes {
+        return Ok(());
+    }
+    match record_sizes(plain).find(|&size_bytes| size_bytes > limit_bytes) {
+        None => Ok(()),
+        Some(size_bytes) => Err(Rejection::invalid(format!(
+            "A record decompresses to {size_bytes} bytes, and max.decompressed.message.bytes is {limit_bytes}."
+        ))),
+    }
 }
 
 /// What one pass over acceptable records found.
