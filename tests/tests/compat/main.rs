@@ -1,4 +1,12 @@
 //! What a broker answers on the wire. Every test here passes against Bobbin and against Kafka: see
 //! [`bobbin_tests::Target`].
 
+mod compression;
+mod connection;
+mod epochs;
+mod fetch;
+mod fetch_sessions;
+mod idempotence;
+mod list_offsets;
+mod produce;
 mod round_trip;
