@@ -104,7 +104,7 @@ fn rules(settings: &TopicSettings) -> Rules {
         },
         gzip_level: settings.compression_gzip_level,
         zstd_level: settings.compression_zstd_level,
-        max_decompressed_bytes: (settings.max_decompressed_message_bytes as usize)
-            .min(Rules::default().max_decompressed_bytes),
+        max_record_bytes: settings.max_decompressed_message_bytes as usize,
+        ..Rules::default()
     }
 }
