@@ -1,5 +1,25 @@
-//! Handlers.
+//! Requests about the cluster, its topics and its producer ids.
 
-use super::Api;
+mod create_topics;
+mod delete_topics;
+mod describe_cluster;
+mod describe_topic_partitions;
+mod init_producer_id;
+mod metadata;
+mod view;
 
-pub(super) const APIS: &[Api] = &[];
+use bobbin_protocol::messages::{
+    CreateTopicsRequest, DeleteTopicsRequest, DescribeClusterRequest, DescribeTopicPartitionsRequest,
+    InitProducerIdRequest, MetadataRequest,
+};
+
+use super::{Api, api};
+
+pub(super) const APIS: &[Api] = &[
+    api!(MetadataRequest, metadata::handle),
+    api!(CreateTopicsRequest, create_topics::handle),
+    api!(DeleteTopicsRequest, delete_topics::handle),
+    api!(InitProducerIdRequest, init_producer_id::handle),
+    api!(DescribeClusterRequest, describe_cluster::handle),
+    api!(DescribeTopicPartitionsRequest, describe_topic_partitions::handle),
+];

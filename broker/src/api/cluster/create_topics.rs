@@ -1,0 +1,73 @@
+//! CreateTopics, versions 2 to 7.
+//!
+//! Unlike Kafka, the answer waits until the topics are served, and the request's timeout never cuts it short.
+
+use bobbin_cluster::{NewTopic, Refusal, Topic};
+use bobbin_protocol::messages::create_topics_request::CreatableTopic;
+use bobbin_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
+use bobbin_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
+use bobbin_protocol::{NodeId, Str};
+use bobbin_settings::{Described, describe_topic};
+use bobbin_shard::controller;
+
+use crate::api::Call;
+
+/// Asks for the broker's default count of partitions or replicas.
+const DEFAULT: i16 = -1;
+const FIRST_VERSION_WITH_CONFIGS: i16 = 5;
+
+pub(super) async fn handle(call: Call, request: CreateTopicsRequest) -> CreateTopicsResponse {
+    let names: Vec<Str> = request.topics.iter().map(|topic| topic.name.clone()).collect();
+    let topics = request.topics.into_iter().map(new_topic).collect();
+    let answer = |(name, result)| match result {
+        Ok(topic) => created(&call, topic),
+        Err(refusal) => refused(name, refusal),
+    };
+    let topics = match controller::create_topics(&call.shard, topics, request.validate_only).await {
+        Ok(results) => results.into_iter().map(answer).collect(),
+        Err(refusal) => names.into_iter().map(|name| refused(name, refusal.clone())).collect(),
+    };
+    CreateTopicsResponse { topics, ..CreateTopicsResponse::default() }
+}
+
+fn new_topic(topic: CreatableTopic) -> NewTopic {
+    let assignments = topic.assignments.into_iter();
+    NewTopic {
+        name: topic.name,
+        partitions: Some(topic.num_partitions).filter(|count| *count != i32::from(DEFAULT)),
+        replication_factor: Some(topic.replication_factor).filter(|count| *count != DEFAULT),
+        assignments: assignments.map(|a| (a.partition_index, a.broker_ids.into_iter().map(NodeId).collect())).collect(),
+        configs: topic.configs.into_iter().map(|config| (config.name, config.value)).collect(),
+    }
+}
+
+fn created(call: &Call, topic: Topic) -> CreatableTopicResult {
+    let mut configs = Vec::new();
+    if call.version >= FIRST_VERSION_WITH_CONFIGS {
+        configs.extend(describe_topic(&call.shard.settings, &topic.configs).into_iter().map(config));
+        configs.sort_by(|a, b| a.name.cmp(&b.name));
+    }
+    CreatableTopicResult {
+        name: topic.name,
+        topic_id: topic.id.0,
+        error_message: None,
+        num_partitions: topic.partitions.len() as i32,
+        replication_factor: topic.partitions.first().map_or(0, |partition| partition.replicas.len() as i16),
+        configs: Some(configs),
+        ..CreatableTopicResult::default()
+    }
+}
+
+fn config(described: Described) -> CreatableTopicConfigs {
+    CreatableTopicConfigs {
+        name: described.name.into(),
+        value: described.value.map(Str::from),
+        read_only: described.read_only,
+        config_source: described.source as i8,
+        is_sensitive: described.sensitive,
+    }
+}
+
+fn refused(name: Str, Refusal { code, message }: Refusal) -> CreatableTopicResult {
+    CreatableTopicResult { name, error_code: code, error_message: Some(message.into()), ..Default::default() }
+}

@@ -1,0 +1,139 @@
+//! Metadata, versions 0 to 13.
+//!
+//! As in Kafka, the request that creates a topic is told that it is unknown. Unlike Kafka, that answer waits until the
+//! topic is served, so the client's first retry finds it.
+
+use std::collections::BTreeSet;
+
+use bobbin_cluster::{Image, Topic, is_internal_topic};
+use bobbin_protocol::messages::metadata_request::MetadataRequestTopic;
+use bobbin_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use bobbin_protocol::messages::{MetadataRequest, MetadataResponse};
+use bobbin_protocol::{ErrorCode, Str, TopicId, Uuid};
+use bobbin_settings::keys;
+use bobbin_shard::controller;
+
+use super::view::{self, Broker, PartitionView};
+use crate::api::Call;
+
+/// Versions 10 and 11 have the fields for it, but Kafka never served them.
+const FIRST_VERSION_BY_ID: i16 = 12;
+
+pub(super) async fn handle(call: Call, request: MetadataRequest) -> MetadataResponse {
+    let image = call.shard.metadata.image();
+    let view = View {
+        image: &image,
+        listener: &call.client.listener,
+        operations: view::topic_operations(request.include_topic_authorized_operations),
+    };
+    let by_id = |topic: &MetadataRequestTopic| topic.topic_id != Uuid::ZERO;
+    // Version 0 has no null, and asks for all topics with an empty list.
+    let topics = match request.topics.filter(|topics| call.version > 0 || !topics.is_empty()) {
+        None => image.topics().map(|topic| view.describe(topic)).collect(),
+        Some(asked) if call.version < FIRST_VERSION_BY_ID && asked.iter().any(|t| by_id(t) || t.name.is_none()) => {
+            return refuse(asked);
+        }
+        Some(asked) if asked.iter().any(by_id) => view.by_id(&asked),
+        Some(asked) => {
+            let topics = view.by_name(asked);
+            if request.allow_auto_topic_creation {
+                create_unknown(&call, &topics).await;
+            }
+            topics
+        }
+    };
+    let broker = |Broker { id, host, port, rack }| MetadataResponseBroker { node_id: id, host, port, rack };
+    MetadataResponse {
+        brokers: view::brokers(&image, view.listener).map(broker).collect(),
+        cluster_id: Some(image.cluster_id.clone()),
+        // Clients send admin requests to this id, and any broker takes those.
+        controller_id: call.shard.node.0,
+        topics,
+        cluster_authorized_operations: view::cluster_operations(request.include_cluster_authorized_operations),
+        ..MetadataResponse::default()
+    }
+}
+
+async fn create_unknown(call: &Call, topics: &[MetadataResponseTopic]) {
+    let unknown = topics.iter().filter(|topic| topic.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+    let names: Vec<Str> = unknown.filter_map(|topic| topic.name.clone()).collect();
+    if !names.is_empty() && call.shard.settings.get(&keys::AUTO_CREATE_TOPICS_ENABLE) {
+        // A refusal is logged, and the answer is "unknown" either way.
+        let _ = controller::auto_create_topics(&call.shard, names).await;
+    }
+}
+
+fn refuse(asked: Vec<MetadataRequestTopic>) -> MetadataResponse {
+    let refused = |topic: MetadataRequestTopic| MetadataResponseTopic {
+        error_code: ErrorCode::INVALID_REQUEST,
+        name: Some(topic.name.unwrap_or_default()),
+        topic_id: topic.topic_id,
+        ..MetadataResponseTopic::default()
+    };
+    MetadataResponse { topics: asked.into_iter().map(refused).collect(), ..MetadataResponse::default() }
+}
+
+/// Describes each topic once, however often it is asked for, so a small request cannot make a huge answer.
+struct View<'a> {
+    image: &'a Image,
+    listener: &'a str,
+    operations: i32,
+}
+
+impl View<'_> {
+    /// Kafka ignores the names in a request that has any id.
+    fn by_id(&self, asked: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
+        let ids: BTreeSet<Uuid> = asked.iter().map(|topic| topic.topic_id).filter(|id| *id != Uuid::ZERO).collect();
+        let answer = |topic_id| match self.image.topic_by_id(TopicId(topic_id)) {
+            Some(topic) => self.describe(topic),
+            None => MetadataResponseTopic {
+                error_code: ErrorCode::UNKNOWN_TOPIC_ID,
+                name: None,
+                topic_id,
+                ..MetadataResponseTopic::default()
+            },
+        };
+        ids.into_iter().map(answer).collect()
+    }
+
+    fn by_name(&self, asked: Vec<MetadataRequestTopic>) -> Vec<MetadataResponseTopic> {
+        let mut seen = BTreeSet::new();
+        let names = asked.into_iter().map(|topic| topic.name.unwrap_or_default());
+        let answer = |name: Str| match self.image.topic(&name) {
+            Some(topic) => self.describe(topic),
+            None => MetadataResponseTopic {
+                error_code: view::absence(&name),
+                is_internal: is_internal_topic(&name),
+                name: Some(name),
+                topic_authorized_operations: self.operations,
+                ..MetadataResponseTopic::default()
+            },
+        };
+        names.filter(|name| seen.insert(name.clone())).map(answer).collect()
+    }
+
+    fn describe(&self, topic: &Topic) -> MetadataResponseTopic {
+        let partitions = topic.partitions.iter().zip(0..).map(|(partition, partition_index)| {
+            let view = PartitionView::new(self.image, self.listener, partition);
+            MetadataResponsePartition {
+                error_code: view.error_code,
+                partition_index,
+                leader_id: view.leader,
+                leader_epoch: partition.leader_epoch.0,
+                replica_nodes: view.replicas,
+                isr_nodes: view.in_sync,
+                offline_replicas: view.offline,
+            }
+        });
+        MetadataResponseTopic {
+            error_code: ErrorCode::NONE,
+            name: Some(topic.name.clone()),
+            topic_id: topic.id.0,
+            is_internal: topic.is_internal(),
+            partitions: partitions.collect(),
+            topic_authorized_operations: self.operations,
+        }
+    }
+}
