@@ -1,2 +1,36 @@
-//! The bobbin command.
-fn main() {}
+//! The `bobbin` command.
+//!
+//! It owns what belongs to the process as a whole: arguments, the allocator, the log, signals and the exit code. It
+//! holds no broker logic. Read `serve` first.
+
+mod logging;
+mod serve;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Buffers are often freed on another shard than the one that made them, which mimalloc does without a lock.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A broker that speaks Apache Kafka's protocol. With no command, it serves with the built-in settings.
+#[derive(Parser)]
+#[command(name = "bobbin", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a broker
+    Serve(serve::Arguments),
+}
+
+fn main() -> ExitCode {
+    match Arguments::parse().command.unwrap_or_else(|| Command::Serve(serve::Arguments::default())) {
+        Command::Serve(arguments) => serve::run(arguments),
+    }
+}

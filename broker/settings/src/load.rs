@@ -138,18 +138,15 @@ fn stray_punctuation(def: &Def, entry: &Entry) -> Option<String> {
         .then(|| format!("{}: {what} are part of the value of {}", entry.origin, def.name))
 }
 
-fn unknown(entry: &Entry) -> String {
-    let Entry { key, origin, .. } = entry;
-    let suggestion = if key.len() <= MAX_ECHOED_BYTES { table::nearest(key) } else { None };
-    // Any other text may be a piece of a secret whose line was broken.
-    let looks_like_a_key = key.len() <= MAX_ECHOED_BYTES
-        && key.contains('.')
-        && key.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-'));
-    match suggestion {
-        Some(nearest) => format!("{origin}: unknown setting {key:?} is ignored. Did you mean {nearest}?"),
-        None if looks_like_a_key => format!("{origin}: unknown setting {key:?} is ignored"),
-        None => format!("{origin}: this is not a known setting, and is ignored"),
-    }
+/// Echoes the key only if it is shaped like one: other text may be a piece of a secret whose line was broken.
+fn unknown(Entry { key, text, origin }: &Entry) -> String {
+    let is_short = key.len() <= MAX_ECHOED_BYTES;
+    let is_plain = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    let looks_like_a_key = is_short && is_plain && key.contains(['.', '_']) && !text.is_empty();
+    let name = if looks_like_a_key { format!(" {key:?}") } else { String::new() };
+    let nearest = is_short.then(|| table::nearest(key)).flatten();
+    let hint = nearest.map_or_else(String::new, |nearest| format!(". Did you mean {nearest}?"));
+    format!("{origin}: unknown setting{name} is ignored{hint}")
 }
 
 fn locate(Conflict { key, problem }: Conflict, given: &Given, sources: &Sources) -> SettingsError {

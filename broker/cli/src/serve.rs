@@ -1,0 +1,57 @@
+//! `bobbin serve`: loads the settings, starts the broker, and stops it on a signal.
+
+use std::env;
+use std::error::Error;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use bobbin_broker::Server;
+use bobbin_settings::{Loaded, Sources};
+
+use crate::logging;
+use crate::signals::StopSignal;
+
+#[derive(clap::Args, Default)]
+#[command(after_help = "KAFKA_* variables and CLUSTER_ID rank above the file and below --override.\n\
+                        BOBBIN_LOG sets the log level: error, warn, info, debug or trace.")]
+pub struct Arguments {
+    /// A settings file, as Kafka reads it. Without one: a single node on 127.0.0.1:9092, with its data in ./data
+    #[arg(value_name = "server.properties")]
+    file: Option<PathBuf>,
+
+    /// Set one setting. May be repeated
+    #[arg(long = "override", value_name = "KEY=VALUE")]
+    overrides: Vec<String>,
+}
+
+pub fn run(arguments: Arguments) -> ExitCode {
+    let outcome = serve(arguments);
+    logging::flush();
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // Not through the log, which may be filtered or full. If stderr is closed, the exit code has to do.
+    let _ = writeln!(io::stderr(), "error: {error}");
+    ExitCode::FAILURE
+}
+
+fn serve(arguments: Arguments) -> Result<(), Box<dyn Error>> {
+    let stop = StopSignal::watch().map_err(|error| format!("cannot watch for signals: {error}"))?;
+    logging::start()?;
+    let Loaded { settings, warnings } = bobbin_settings::load(sources(arguments))?;
+    tracing::info!("Bobbin {} is starting as node {}", env!("CARGO_PKG_VERSION"), settings.node_id());
+    for warning in warnings {
+        tracing::warn!("{warning}");
+    }
+    let server = Server::start(Arc::new(settings))?;
+    stop.wait();
+    server.stop();
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn sources(Arguments { file, overrides }: Arguments) -> Sources {
+    let text = |text: OsString| text.to_string_lossy().into_owned();
+    Sources { file, environment: env::vars_os().map(|(name, value)| (text(name), text(value))).collect(), overrides }
+}

@@ -1,0 +1,217 @@
+//! Settings as an operator gives them and as a client reads them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{env, fs};
+
+use bobbin_settings::*;
+
+const SINGLE_NODE: &str = include_str!("single-node.properties");
+const MINIMAL: &str = "node.id=1\noffsets.topic.replication.factor=1\n";
+
+fn load_with(text: &str, environment: &[(&str, &str)], overrides: &[&str]) -> Result<Loaded, SettingsError> {
+    let dir = tempfile::tempdir().unwrap();
+    let file = dir.path().join("server.properties");
+    fs::write(&file, text).unwrap();
+    let environment = map(environment).into_iter().collect();
+    load(Sources { file: Some(file), environment, overrides: overrides.iter().map(|text| text.to_string()).collect() })
+}
+
+/// The lines start at line 3 of the file.
+fn refusal(lines: &str) -> String {
+    load_with(&format!("{MINIMAL}{lines}"), &[], &[]).unwrap_err().to_string()
+}
+
+fn warnings(lines: &str) -> Vec<String> {
+    load_with(&format!("{MINIMAL}{lines}"), &[], &[]).unwrap().warnings
+}
+
+fn map(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
+    pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+}
+
+#[track_caller]
+fn assert_says(message: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| message.contains(part)), "{parts:?} are not all in: {message}");
+}
+
+#[test]
+fn the_built_in_file_is_one_quiet_node_on_loopback() {
+    let Loaded { settings, warnings } = load(Sources::default()).unwrap();
+    assert_eq!(warnings, [""; 0]);
+    let [listener] = &settings.listeners()[..] else { panic!("one listener") };
+    assert_eq!((listener.host.as_str(), listener.port), ("127.0.0.1", 9092));
+    assert_eq!(settings.metadata_log_dir(), Path::new("./data"));
+    assert_eq!(settings.durability(), Durability::Fsync);
+    assert_eq!(settings.admin_listener().unwrap().to_string(), "127.0.0.1:9180");
+}
+
+#[test]
+fn kafkas_single_node_file_loads_with_one_list_of_keys_without_effect() {
+    let Loaded { settings, warnings } = load_with(SINGLE_NODE, &[], &[]).unwrap();
+    let [idle] = &warnings[..] else { panic!("{warnings:?}") };
+    assert_says(idle, &["no effect", "num.io.threads", "log.retention.hours"]);
+    assert!(!idle.contains("log.segment.bytes"));
+    let listener = |name: &str, port, is_controller| Listener {
+        name: name.to_owned(),
+        host: String::new(),
+        port,
+        advertised_host: Some("localhost".to_owned()),
+        advertised_port: port,
+        is_controller,
+    };
+    assert_eq!(settings.listeners(), [listener("PLAINTEXT", 9092, false), listener("CONTROLLER", 9093, true)]);
+}
+
+#[test]
+fn overrides_beat_variables_which_beat_the_file() {
+    let file = format!("{MINIMAL}num.partitions=2\ngroup.max.size=2\nbroker.rack=file");
+    let variables = [("KAFKA_NUM_PARTITIONS", "3"), ("KAFKA_GROUP_MAX_SIZE", "3"), ("CLUSTER_ID", "c1")];
+    let Loaded { settings, warnings } = load_with(&file, &variables, &["num.partitions=4"]).unwrap();
+    assert_eq!(settings.get(&keys::NUM_PARTITIONS), 4);
+    assert_eq!(settings.get(&keys::GROUP_MAX_SIZE), 3);
+    assert_eq!(settings.get(&keys::BROKER_RACK).as_deref(), Some("file"));
+    assert_eq!(settings.cluster_id().as_deref(), Some("c1"));
+    assert_eq!(warnings, [""; 0]);
+}
+
+#[test]
+fn a_settings_other_name_beats_the_built_in_file() {
+    let settings = BrokerSettings::from_pairs(&[("broker.id", "7"), ("log.dir", "/a, /b")]).unwrap();
+    assert_eq!(settings.node_id(), 7);
+    assert_eq!(settings.log_dirs(), [Path::new("/a"), Path::new("/b")]);
+}
+
+#[test]
+fn a_bad_value_names_where_it_was_set() {
+    assert_says(
+        &refusal("\nnum.partitions=0"),
+        &["server.properties\", line 4", "num.partitions", "\"0\"", "at least 1"],
+    );
+    assert_says(&refusal("num.io.threads=8 # plenty"), &["line 3", "num.io.threads", "line of its own"]);
+    assert_says(&refusal("log.durability=never"), &["fsync, page-cache"]);
+    let from_variable = load_with(MINIMAL, &[("KAFKA_DELETE_TOPIC_ENABLE", "yes")], &[]).unwrap_err();
+    assert_says(&from_variable.to_string(), &["KAFKA_DELETE_TOPIC_ENABLE", "true or false"]);
+    assert_says(&load_with(MINIMAL, &[], &["num.shards"]).unwrap_err().to_string(), &["--override", "key=value"]);
+    assert_says(&load_with("", &[], &[]).unwrap_err().to_string(), &["server.properties", "node.id", "missing"]);
+}
+
+#[test]
+fn settings_that_do_not_fit_together_are_refused_at_their_line() {
+    for (line, why) in [
+        ("broker.id=2", "differs from node.id"),
+        ("listeners=localhost:9092", "NAME://host:port"),
+        ("listeners=PLAINTEXT://:99999", "port"),
+        ("listeners=PLAINTEXT://:1,plaintext://:2", "twice"),
+        ("listeners=A://:1,B://:1", "both use port 1"),
+        ("listeners=C://:1\ncontroller.listener.names=C", "none is for clients"),
+        ("advertised.listeners=PLAINTEXT://0.0.0.0:1", "cannot connect"),
+        ("advertised.listeners=OTHER://host:1", "not in listeners"),
+        ("listener.security.protocol.map=A:PLAINTEXT", "PLAINTEXT has no protocol"),
+        ("queued.max.request.bytes=5", "socket.request.max.bytes"),
+        ("log.roll.ms=0", "at least 1"),
+    ] {
+        assert_says(&refusal(line), &["line 3", why]);
+    }
+}
+
+#[test]
+fn listeners_take_ipv6_and_names_of_their_own() {
+    let pairs = [
+        ("listeners", "in://[::1]:1,OUT://0.0.0.0:1"),
+        ("listener.security.protocol.map", "IN:plaintext, out:PLAINTEXT"),
+    ];
+    let listeners = BrokerSettings::from_pairs(&pairs).unwrap().listeners();
+    assert_eq!((listeners[0].name.as_str(), listeners[0].advertised_host.as_deref()), ("IN", Some("::1")));
+    assert_eq!((listeners[1].host.as_str(), listeners[1].advertised_host.as_deref()), ("0.0.0.0", None));
+}
+
+#[test]
+fn what_would_be_unsafe_to_ignore_stops_the_start() {
+    for line in [
+        "listeners=SSL://:9093",
+        "listeners=A://:1\nlistener.security.protocol.map=A:SASL_PLAINTEXT",
+        "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "listener.name.a.ssl.client.auth=required",
+        "listener.name.a.scram-sha-256.sasl.jaas.config=x",
+        "create.topic.policy.class.name=a.B",
+        "process.roles=broker",
+        "controller.quorum.voters=1@a:1,2@b:1,3@c:1",
+        "controller.quorum.voters=2@a:1",
+        "controller.quorum.bootstrap.servers=a:1,b:1",
+        "zookeeper.connect=a:2181",
+    ] {
+        assert_says(&refusal(line), &["line 3", line.split('=').next().unwrap(), "Bobbin"]);
+    }
+    assert_eq!(warnings("ssl.client.auth=none\nauthorizer.class.name=\ncontroller.quorum.voters=1@a:1").len(), 1);
+}
+
+#[test]
+fn likely_mistakes_get_a_warning() {
+    assert_says(&warnings("num.partitons=3")[0], &["line 3", "\"num.partitons\"", "Did you mean num.partitions?"]);
+    assert_says(&warnings("num.partitions=3\nnum.partitions=4")[0], &["line 4", "replaces", "line 3"]);
+    assert_says(&warnings("log.dirs=/data # big disk")[0], &["line 3", "part of the value of log.dirs"]);
+    assert_says(&load_with("node.id=1", &[], &[]).unwrap().warnings[0], &["groups will not work"]);
+}
+
+#[test]
+fn secrets_are_never_printed() {
+    for lines in [
+        "ssl.key.password=hunter2",
+        "ssl.key.pasword=hunter2",
+        "ssl.key.passwordhunter2",
+        "num.partitions=1\\\nssl.key.password=hunter2",
+        "listeners=PLAINTEXT://:1,\\\nssl.key.password=hunter2",
+        "hunter2",
+    ] {
+        let said = format!("{:?}", load_with(&format!("{MINIMAL}{lines}"), &[], &[]));
+        assert!(said.contains("line 3") && !said.contains("hunter2"), "{said}");
+    }
+}
+
+#[test]
+fn a_topic_inherits_from_the_broker_in_any_unit() {
+    let pairs = [("log.roll.hours", "2"), ("message.max.bytes", "5"), ("compression.type", "lz4")];
+    let broker = BrokerSettings::from_pairs(&pairs).unwrap();
+    let overrides = map(&[("compression.type", "zstd"), ("cleanup.policy", "compact, delete"), ("flush.ms", "bad")]);
+    let topic = TopicSettings::resolve(&broker, &overrides);
+    assert_eq!((topic.segment_ms, topic.max_message_bytes, topic.flush_ms), (7_200_000, 5, i64::MAX));
+    assert_eq!(topic.compression_type, CompressionType::Zstd);
+    assert_eq!(topic.cleanup_policy, CleanupPolicy { delete: true, compact: true });
+}
+
+#[test]
+fn a_described_value_lists_the_levels_under_it() {
+    let broker = BrokerSettings::from_pairs(&[("log.retention.minutes", "3")]).unwrap();
+    let retention =
+        |overrides| describe_topic(&broker, &map(overrides)).into_iter().find(|it| it.name == "retention.ms");
+    let inherited = retention(&[]).unwrap();
+    assert_eq!((inherited.value.as_deref(), inherited.source), (Some("180000"), Source::Static));
+    let own = retention(&[("retention.ms", "9")]).unwrap().synonyms;
+    assert_eq!(
+        own.iter().map(|it| (it.name, it.value.as_deref().unwrap(), it.source)).collect::<Vec<_>>(),
+        [
+            ("retention.ms", "9", Source::Topic),
+            ("log.retention.minutes", "3", Source::Static),
+            ("log.retention.hours", "168", Source::Default)
+        ]
+    );
+}
+
+#[test]
+fn a_topic_may_be_given_every_value_that_it_describes() {
+    let described = describe_topic(&BrokerSettings::from_pairs(&[]).unwrap(), &BTreeMap::new());
+    let copy = described.into_iter().map(|setting| (setting.name.to_owned(), setting.value.unwrap())).collect();
+    assert_eq!(validate_topic(&copy), Ok(()));
+}
+
+#[test]
+fn the_reference_page_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md");
+    let (page, tables) = (fs::read_to_string(path).unwrap(), reference_tables());
+    let current = [page.split_once(tables.lines().next().unwrap()).unwrap().0, &tables].concat();
+    if env::var_os("BOBBIN_REWRITE_DOCS").is_some() {
+        return fs::write(path, current).unwrap();
+    }
+    assert!(page == current, "docs/settings.md is stale: run this test with BOBBIN_REWRITE_DOCS=1");
+}
