@@ -8,5 +8,7 @@ mod fetch;
 mod fetch_sessions;
 mod idempotence;
 mod list_offsets;
+mod metadata;
 mod produce;
 mod round_trip;
+mod topics;
