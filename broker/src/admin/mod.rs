@@ -3,7 +3,7 @@
 mod routes;
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, TcpListener};
 use std::pin::pin;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -36,7 +36,6 @@ pub enum AdminError {
 
 /// Serves until it is stopped or dropped.
 pub struct Admin {
-    address: SocketAddr,
     stop: oneshot::Sender<()>,
     thread: JoinHandle<()>,
 }
@@ -67,11 +66,7 @@ impl Admin {
             runtime.block_on(select(serving, stopped));
         })?;
         tracing::info!("admin listening on http://{address}");
-        Ok(Admin { address, stop, thread })
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.address
+        Ok(Admin { stop, thread })
     }
 
     /// Returns once the port is free.

@@ -1,5 +1,9 @@
-//! Handlers.
+//! The requests that read settings.
 
-use super::Api;
+mod describe_configs;
 
-pub(super) const APIS: &[Api] = &[];
+use bobbin_protocol::messages::DescribeConfigsRequest;
+
+use super::{Api, api};
+
+pub(super) const APIS: &[Api] = &[api!(DescribeConfigsRequest, describe_configs::handle)];
