@@ -1,0 +1,33 @@
+//! ListGroups, versions 0-5.
+
+use std::collections::BTreeSet;
+
+use bobbin_protocol::Str;
+use bobbin_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
+use bobbin_shard::groups;
+
+use crate::api::Call;
+
+pub(super) async fn handle(call: Call, request: ListGroupsRequest) -> ListGroupsResponse {
+    match groups::list(&call.shard).await {
+        Ok(mut groups) => {
+            let (states, types) = (Filter::new(&request.states_filter), Filter::new(&request.types_filter));
+            groups.retain(|group| states.admits(&group.group_state) && types.admits(&group.group_type));
+            ListGroupsResponse { groups, ..Default::default() }
+        }
+        Err(error_code) => ListGroupsResponse { error_code, ..Default::default() },
+    }
+}
+
+/// Names in any case. An empty filter admits everything.
+struct Filter(BTreeSet<String>);
+
+impl Filter {
+    fn new(names: &[Str]) -> Filter {
+        Filter(names.iter().map(|name| name.trim().to_ascii_lowercase()).collect())
+    }
+
+    fn admits(&self, name: &str) -> bool {
+        self.0.is_empty() || self.0.contains(&name.to_ascii_lowercase())
+    }
+}
