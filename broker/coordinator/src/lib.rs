@@ -17,6 +17,8 @@ mod placement;
 mod records;
 mod replay;
 mod step;
+#[cfg(test)]
+mod tests;
 
 pub use classic::Joiner;
 pub use config::Config;

@@ -341,7 +341,6 @@ impl ClassicGroup {
         for member in self.roster.iter_mut() {
             member.is_new = false;
             member.owes_sync = true;
-            member.assignment = Bytes::new();
             member.renew_session(step);
         }
     }
@@ -379,6 +378,7 @@ impl ClassicGroup {
     }
 
     fn assign(&mut self, step: &mut Step, request: &SyncGroupRequest) {
+        self.forget_assignments();
         for given in &request.assignments {
             if let Some(member) = self.roster.get_mut(&given.member_id) {
                 member.assignment = Bytes::copy_from_slice(&given.assignment);
@@ -386,12 +386,17 @@ impl ClassicGroup {
         }
         self.enter(step, Phase::Stable);
         if self.store(step).is_err() {
+            self.forget_assignments();
             self.fail_parked_syncs(step, ErrorCode::UNKNOWN_SERVER_ERROR);
             return self.rebalance(step);
         }
         for id in self.roster.ids_where(|member| member.parked_sync.is_some()) {
             self.hand_out_assignment(step, &id);
         }
+    }
+
+    fn forget_assignments(&mut self) {
+        self.roster.iter_mut().for_each(|member| member.assignment = Bytes::new());
     }
 
     fn hand_out_assignment(&mut self, step: &mut Step, id: &str) {
@@ -526,7 +531,7 @@ impl ClassicGroup {
 
     // Describing.
 
-    /// Subscriptions and assignments are shown only while they are settled.
+    /// During a rebalance there is no protocol to pick subscriptions by, and the assignments are the old ones.
     pub fn describe(&self, group_id: Str) -> DescribedGroup {
         let protocol = self.protocol.as_ref().filter(|_| self.phase == Phase::Stable);
         let members = self.roster.iter().map(|member| DescribedGroupMember {
@@ -535,7 +540,7 @@ impl ClassicGroup {
             client_id: member.client_id.clone(),
             client_host: member.client_host.clone(),
             member_metadata: member.metadata(protocol),
-            member_assignment: protocol.map(|_| member.assignment.clone()).unwrap_or_default(),
+            member_assignment: member.assignment.clone(),
         });
         DescribedGroup {
             group_id,
