@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::table::def::{Def, Scope};
-use crate::table::{self, BROKER, TOPIC};
+use crate::table::{BROKER, TOPIC};
 use crate::topic::Layered;
 use crate::value::Value;
 use crate::{BrokerSettings, Kind};
@@ -46,16 +46,16 @@ pub fn describe_topic(broker: &BrokerSettings, overrides: &BTreeMap<String, Stri
     let describe = |def: &Def| {
         let value = topic.value(def);
         let own = overrides.contains_key(def.name).then(|| synonym(def, value.as_ref(), Source::Topic));
-        let inherited = def.inherits.map(|name| broker_synonyms(broker, name)).unwrap_or_default();
+        let inherited =
+            def.inherits.and_then(|name| BROKER.find(name)).map(|def| broker_synonyms(broker, def)).unwrap_or_default();
         described(def, value.as_ref(), own.into_iter().chain(inherited).collect(), false)
     };
     TOPIC.rows.iter().filter_map(|def| shown(def, describe(def))).collect()
 }
 
 pub fn describe_broker(broker: &BrokerSettings) -> Vec<Described> {
-    let describe = |def: &Def| {
-        described(def, broker.value(def.name), broker_synonyms(broker, def.name), def.scope != Scope::Dynamic)
-    };
+    let describe =
+        |def: &Def| described(def, broker.value(def.name), broker_synonyms(broker, def), def.scope != Scope::Dynamic);
     BROKER.rows.iter().filter_map(|def| shown(def, describe(def))).collect()
 }
 
@@ -63,7 +63,7 @@ pub fn describe_broker(broker: &BrokerSettings) -> Vec<Described> {
 pub fn describe_cluster_defaults(broker: &BrokerSettings) -> Vec<Described> {
     let only_cluster_default = |mut setting: Described| {
         setting.synonyms.retain(|synonym| synonym.source == Source::ClusterDefault);
-        let value = setting.synonyms.iter().find(|synonym| synonym.name == setting.name)?.value.clone();
+        let value = setting.synonyms.first()?.value.clone();
         Some(Described { value, source: Source::ClusterDefault, ..setting })
     };
     describe_broker(broker).into_iter().filter_map(only_cluster_default).collect()
@@ -86,16 +86,12 @@ fn described(def: &Def, value: Option<&Value>, synonyms: Vec<Synonym>, read_only
     }
 }
 
-fn broker_synonyms(broker: &BrokerSettings, name: &str) -> Vec<Synonym> {
-    let defs: Vec<&Def> = match table::family(name) {
-        Some(family) => family.iter().filter_map(|(member, _)| BROKER.find(member)).collect(),
-        None => Vec::from_iter(BROKER.find(name)),
-    };
-    let given = broker.layers().iter().flat_map(|layer| {
-        defs.iter().filter_map(|def| Some(synonym(def, Some(layer.texts.get(def.name)?), layer.source)))
-    });
-    let defaults = defs.iter().filter_map(|def| Some(synonym(def, Some(def.default?), Source::Default)));
-    given.chain(defaults).collect()
+/// Kafka does not count the same setting in another unit, so a topic that inherits `log.retention.hours` shows that
+/// value as a default. `kafka-topics` prints every setting that is not one, so this must match.
+fn broker_synonyms(broker: &BrokerSettings, def: &Def) -> Vec<Synonym> {
+    let given = broker.layers().iter().filter_map(|layer| Some((layer.texts.get(def.name)?.as_str(), layer.source)));
+    let default = def.default.map(|text| (text, Source::Default));
+    given.chain(default).map(|(text, source)| synonym(def, Some(text), source)).collect()
 }
 
 fn synonym(def: &Def, value: Option<impl ToString>, source: Source) -> Synonym {

@@ -69,11 +69,14 @@ fn boolean(text: &str) -> Result<Value, String> {
     parsed.map(Value::Boolean).map_err(|_| "Expected value to be either true or false".to_owned())
 }
 
-/// Repeated items count once, and a trailing comma adds none.
+/// Repeated items count once.
 fn list(text: &str) -> Result<Value, String> {
+    if text.is_empty() {
+        return Ok(Value::List(Vec::new()));
+    }
     let mut seen = std::collections::HashSet::new();
-    let items: Vec<_> = text.split_terminator(',').map(str::trim).filter(|item| seen.insert(*item)).collect();
-    require(!items.contains(&""), "The list must not hold an empty item")?;
+    let items: Vec<_> = text.split(',').map(str::trim).filter(|item| seen.insert(*item)).collect();
+    require(!items.contains(&""), "The list has an empty item; look for a stray comma")?;
     Ok(Value::List(items.into_iter().map(str::to_owned).collect()))
 }
 

@@ -181,19 +181,18 @@ fn a_topic_inherits_from_the_broker_in_any_unit() {
 }
 
 #[test]
-fn a_described_value_lists_the_levels_under_it() {
-    let broker = BrokerSettings::from_pairs(&[("log.retention.minutes", "3")]).unwrap();
-    let retention =
-        |overrides| describe_topic(&broker, &map(overrides)).into_iter().find(|it| it.name == "retention.ms");
-    let inherited = retention(&[]).unwrap();
-    assert_eq!((inherited.value.as_deref(), inherited.source), (Some("180000"), Source::Static));
-    let own = retention(&[("retention.ms", "9")]).unwrap().synonyms;
+fn a_described_value_lists_the_levels_under_it_in_its_own_unit() {
+    let broker = BrokerSettings::from_pairs(&[("log.retention.minutes", "3"), ("message.max.bytes", "7")]).unwrap();
+    let described = describe_topic(&broker, &map(&[("max.message.bytes", "9")]));
+    let find = |name| described.iter().find(|setting| setting.name == name).unwrap();
+    assert_eq!((find("retention.ms").value.as_deref(), find("retention.ms").source), (Some("180000"), Source::Default));
+    let synonyms = find("max.message.bytes").synonyms.iter();
     assert_eq!(
-        own.iter().map(|it| (it.name, it.value.as_deref().unwrap(), it.source)).collect::<Vec<_>>(),
+        synonyms.map(|it| (it.name, it.value.as_deref().unwrap(), it.source)).collect::<Vec<_>>(),
         [
-            ("retention.ms", "9", Source::Topic),
-            ("log.retention.minutes", "3", Source::Static),
-            ("log.retention.hours", "168", Source::Default)
+            ("max.message.bytes", "9", Source::Topic),
+            ("message.max.bytes", "7", Source::Static),
+            ("message.max.bytes", "1048588", Source::Default)
         ]
     );
 }

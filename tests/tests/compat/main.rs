@@ -2,6 +2,7 @@
 //! [`bobbin_tests::Target`].
 
 mod compression;
+mod configs;
 mod connection;
 mod epochs;
 mod fetch;

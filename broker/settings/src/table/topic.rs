@@ -8,7 +8,7 @@ table! {
             "The largest batch that a producer may send, as stored.";
         MAX_DECOMPRESSED_MESSAGE_BYTES: i32 = int("max.decompressed.message.bytes").or("2147483639")
             .between(1, 2_147_483_639).inherits("max.decompressed.message.bytes"),
-            "The most that compressed records may expand to.";
+            "The most that one compressed record may expand to.";
         MESSAGE_TIMESTAMP_TYPE: String = string("message.timestamp.type").or("CreateTime")
             .one_of(&["CreateTime", "LogAppendTime"]).inherits("log.message.timestamp.type"),
             "Whether records keep the producer's time or get the broker's.";
