@@ -82,8 +82,7 @@ fn encode_total(mut encoder: MetricEncoder, total: u64) -> fmt::Result {
 
 fn encode_histogram(mut encoder: MetricEncoder, histogram: &Histogram) -> fmt::Result {
     let seconds = |microseconds: u64| microseconds as f64 / MICROSECONDS_PER_SECOND;
-    // The encoder writes `f64::MAX` as `+Inf`.
-    let bounds = LATENCY_BOUNDS_US.into_iter().map(seconds).chain([f64::MAX]);
+    let bounds = LATENCY_BOUNDS_US.into_iter().map(seconds).chain([f64::INFINITY]);
     let buckets: Vec<_> = bounds.zip(histogram.buckets.iter().map(|bucket| bucket.get())).collect();
     encoder.encode_histogram::<NoLabelSet>(seconds(histogram.sum_us.get()), histogram.count(), &buckets, None)
 }

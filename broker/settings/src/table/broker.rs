@@ -51,8 +51,6 @@ table! {
             "Partitions in a topic whose creator gives no count.";
         DEFAULT_REPLICATION_FACTOR: i32 = int("default.replication.factor").or("1"),
             "Replicas of a topic whose creator gives no count.";
-        MIN_INSYNC_REPLICAS: i32 = int("min.insync.replicas").or("1").at_least(1).dynamic(),
-            "Default for a topic's min.insync.replicas.";
         MESSAGE_MAX_BYTES: i32 = int("message.max.bytes").or("1048588").at_least(0).dynamic(),
             "Default for a topic's max.message.bytes.";
         MAX_DECOMPRESSED_MESSAGE_BYTES: i32 = int("max.decompressed.message.bytes").or("2147483639")
@@ -71,8 +69,6 @@ table! {
             "Default for a topic's compression.type.";
         COMPRESSION_GZIP_LEVEL: i32 = int("compression.gzip.level").or("-1").rule(Rule::GzipLevel).dynamic(),
             "Default for a topic's compression.gzip.level.";
-        COMPRESSION_LZ4_LEVEL: i32 = int("compression.lz4.level").or("9").between(1, 17).dynamic(),
-            "Default for a topic's compression.lz4.level.";
         COMPRESSION_ZSTD_LEVEL: i32 = int("compression.zstd.level").or("3").between(-131_072, 22).dynamic(),
             "Default for a topic's compression.zstd.level.";
         LOG_SEGMENT_BYTES: i32 = int("log.segment.bytes").or("1073741824").at_least(1_048_576).dynamic(),
@@ -102,9 +98,6 @@ table! {
             "The most partitions in one page of DescribeTopicPartitions.";
         PRODUCER_ID_EXPIRATION_MS: i32 = int("producer.id.expiration.ms").or("86400000").at_least(1).dynamic(),
             "An idempotent producer that is silent for this long is forgotten.";
-        PRODUCER_ID_EXPIRATION_CHECK_INTERVAL_MS: i32 = int("producer.id.expiration.check.interval.ms").or("600000")
-            .at_least(1).internal(),
-            "How often to look for such producers.";
         GROUP_INITIAL_REBALANCE_DELAY_MS: i32 = int("group.initial.rebalance.delay.ms").or("3000"),
             "How long an empty group waits for more members before its first rebalance.";
         GROUP_MIN_SESSION_TIMEOUT_MS: i32 = int("group.min.session.timeout.ms").or("6000"),
@@ -143,6 +136,19 @@ table! {
     Status::NoEffect(Lack::ShardAwareListeners) => {
         SHARD_AWARE_LISTENER_NAMES: Vec<String> = list("shard.aware.listener.names").or("").own(),
             "The listeners that show each shard as a broker.";
+    }
+    Status::NoEffect(Lack::Lz4Levels) => {
+        COMPRESSION_LZ4_LEVEL: i32 = int("compression.lz4.level").or("9").between(1, 17).dynamic(),
+            "Default for a topic's compression.lz4.level.";
+    }
+    Status::NoEffect(Lack::KafkaInternals) => {
+        PRODUCER_ID_EXPIRATION_CHECK_INTERVAL_MS: i32 = int("producer.id.expiration.check.interval.ms").or("600000")
+            .at_least(1).internal(),
+            "How often to look for producers to forget.";
+    }
+    Status::NoEffect(Lack::Replication) => {
+        MIN_INSYNC_REPLICAS: i32 = int("min.insync.replicas").or("1").at_least(1).dynamic(),
+            "Default for a topic's min.insync.replicas.";
     }
     Status::NoEffect(Lack::Retention) => {
         LOG_CLEANUP_POLICY: Vec<String> = list("log.cleanup.policy").or("delete").one_of(&["compact", "delete"])

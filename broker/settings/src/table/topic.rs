@@ -24,14 +24,9 @@ table! {
         COMPRESSION_GZIP_LEVEL: i32 = int("compression.gzip.level").or("-1").rule(Rule::GzipLevel)
             .inherits("compression.gzip.level"),
             "The level used when the broker compresses with gzip.";
-        COMPRESSION_LZ4_LEVEL: i32 = int("compression.lz4.level").or("9").between(1, 17)
-            .inherits("compression.lz4.level"),
-            "The level used when the broker compresses with lz4.";
         COMPRESSION_ZSTD_LEVEL: i32 = int("compression.zstd.level").or("3").between(-131_072, 22)
             .inherits("compression.zstd.level"),
             "The level used when the broker compresses with zstd.";
-        MIN_INSYNC_REPLICAS: i32 = int("min.insync.replicas").or("1").at_least(1).inherits("min.insync.replicas"),
-            "With fewer replicas in sync, a produce with acks=all is refused.";
         SEGMENT_BYTES: i32 = int("segment.bytes").or("1073741824").at_least(1_048_576).inherits("log.segment.bytes"),
             "A segment is closed before it grows past this size.";
         INTERNAL_SEGMENT_BYTES: Option<i32> = int("internal.segment.bytes").internal(),
@@ -74,7 +69,14 @@ table! {
             .inherits("log.cleaner.min.cleanable.ratio"),
             "The share of uncompacted bytes that makes a partition due for compaction.";
     }
+    Status::NoEffect(Lack::Lz4Levels) => {
+        COMPRESSION_LZ4_LEVEL: i32 = int("compression.lz4.level").or("9").between(1, 17)
+            .inherits("compression.lz4.level"),
+            "The level used when the broker compresses with lz4.";
+    }
     Status::NoEffect(Lack::Replication) => {
+        MIN_INSYNC_REPLICAS: i32 = int("min.insync.replicas").or("1").at_least(1).inherits("min.insync.replicas"),
+            "How many replicas must be in sync, or all if there are fewer, for a produce with acks=all.";
         UNCLEAN_LEADER_ELECTION_ENABLE: bool = boolean("unclean.leader.election.enable").or("false")
             .inherits("unclean.leader.election.enable"),
             "Whether a replica that is out of sync may lead.";
