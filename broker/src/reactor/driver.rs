@@ -127,7 +127,7 @@ impl Driver {
     /// Submits and reaps, sleeping if nothing can run and `spin_until` has passed. Returns the time afterwards.
     fn turn(&self, spin_until: Duration) -> Duration {
         let before = now();
-        let may_sleep = before >= spin_until && !self.has_work();
+        let may_sleep = before >= spin_until && self.tasks.none_woken() && self.turns.waiting.borrow().is_empty();
         let timeout = self.timers.next_deadline().map(|deadline| deadline.saturating_sub(before).min(MAX_SLEEP));
         let slept = may_sleep && self.door.sleep_unless_woken(|| self.ring.submit_and_sleep(timeout));
         if !slept {
@@ -142,12 +142,6 @@ impl Driver {
         self.turns.count.update(|count| count + 1);
         self.turns.waiting.borrow_mut().drain(..).for_each(Waker::wake);
         after
-    }
-
-    fn has_work(&self) -> bool {
-        self.tasks.any_woken(Priority::Foreground)
-            || self.tasks.any_woken(Priority::Background)
-            || !self.turns.waiting.borrow().is_empty()
     }
 
     async fn stop(&self, queues: &Queues) {

@@ -25,7 +25,9 @@ impl<T> Shared<T> {
     fn discard_if_closed(&self) {
         // Between a push or a closing and this check, so that one side or the other sees both.
         fence(Ordering::SeqCst);
-        while self.closed.load(Ordering::Relaxed) && self.queue.pop().is_some() {}
+        if self.closed.load(Ordering::Relaxed) {
+            std::iter::from_fn(|| self.queue.pop()).for_each(drop);
+        }
     }
 }
 

@@ -59,13 +59,23 @@ impl Tasks {
     }
 
     pub fn any_woken(&self, priority: Priority) -> bool {
+        self.collect_wakes();
+        !self.woken[priority as usize].borrow().is_empty()
+    }
+
+    /// Not the same as asking about each priority in turn: the second look could collect a wake for the first.
+    pub fn none_woken(&self) -> bool {
+        self.collect_wakes();
+        self.woken.iter().all(|keys| keys.borrow().is_empty())
+    }
+
+    fn collect_wakes(&self) {
         let table = self.table.borrow();
         self.door.collect(|key| {
             if let Some(task) = table.get(key) {
                 self.woken[task.priority as usize].borrow_mut().push_back(key);
             }
         });
-        !self.woken[priority as usize].borrow().is_empty()
     }
 
     /// Polls, once each, up to `most` of the tasks that [`Tasks::any_woken`] has found.
