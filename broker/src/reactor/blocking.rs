@@ -11,9 +11,19 @@ use nix::unistd::Pid;
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// The CPUs of the process's first thread, which is never pinned.
-pub(super) fn process_cpus() -> io::Result<CpuSet> {
-    Ok(sched_getaffinity(Pid::this())?)
+/// Where the threads that work for this shard run: the process's CPUs less the shard's, if that leaves any.
+///
+/// Leaving the shard's in would not do. Linux narrows an io_uring worker's CPUs to its parent's if the two overlap.
+pub(super) fn side_cpus() -> io::Result<CpuSet> {
+    // The process's first thread is never pinned.
+    let (process, shard) = (sched_getaffinity(Pid::this())?, sched_getaffinity(Pid::from_raw(0))?);
+    let mut others = CpuSet::new();
+    for cpu in 0..CpuSet::count() {
+        if process.is_set(cpu)? && !shard.is_set(cpu)? {
+            others.set(cpu)?;
+        }
+    }
+    Ok(if others == CpuSet::new() { process } else { others })
 }
 
 /// Starts with its first job, and does them in order.
@@ -51,7 +61,7 @@ impl SideThread {
 
 fn start() -> io::Result<(mpsc::Sender<Job>, JoinHandle<()>)> {
     let (jobs, queue) = mpsc::channel::<Job>();
-    let cpus = process_cpus()?;
+    let cpus = side_cpus()?;
     let thread = thread::Builder::new().name("bobbin-files".into()).spawn(move || {
         // It inherits the shard's pinning, and would take turns with it. That is slower but still correct.
         sched_setaffinity(Pid::from_raw(0), &cpus).ok();

@@ -18,7 +18,7 @@ use io_uring::{EnterFlags, IoUring, Probe, cqueue, opcode};
 use nix::sched::CpuSet;
 use slab::Slab;
 
-use super::blocking::process_cpus;
+use super::blocking::side_cpus;
 use super::{ReactorError, Stats};
 
 /// Operations for one system call. More than this take another; the rings count as locked memory.
@@ -104,11 +104,11 @@ fn set_up() -> io::Result<IoUring> {
     attempts.find(|result| !unknown(result)).unwrap_or_else(|| plain.build(SUBMISSION_ENTRIES))
 }
 
-/// Bounds the kernel's workers, and lets them use all of the process's CPUs and not only the shard's.
+/// Bounds the kernel's workers, and keeps them from taking turns with the shard.
 fn configure_workers(uring: &IoUring) -> io::Result<()> {
     uring.submitter().register_iowq_max_workers(&mut MAX_WORKERS.clone())?;
     // SAFETY: `CpuSet` is a transparent wrapper of `cpu_set_t`.
-    let cpus = unsafe { mem::transmute::<CpuSet, libc::cpu_set_t>(process_cpus()?) };
+    let cpus = unsafe { mem::transmute::<CpuSet, libc::cpu_set_t>(side_cpus()?) };
     uring.submitter().register_iowq_aff(&cpus)
 }
 
