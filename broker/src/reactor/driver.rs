@@ -75,7 +75,7 @@ impl Driver {
     }
 
     pub fn stats(&self) -> Stats {
-        Stats { idle: self.idle.get(), tasks: self.tasks.count(), ..self.ring.stats() }
+        Stats { enters: self.ring.enters(), idle: self.idle.get() }
     }
 
     pub async fn run<T: 'static>(&self, queues: Queues, main: impl Future<Output = T> + 'static) -> T {

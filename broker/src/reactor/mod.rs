@@ -50,12 +50,8 @@ pub struct Options {
 pub struct Stats {
     /// Calls of `io_uring_enter`.
     pub enters: u64,
-    /// Socket and file operations given to the ring.
-    pub operations: u64,
     /// Time in the calls that were allowed to sleep.
     pub idle: Duration,
-    /// Tasks that have not ended.
-    pub tasks: usize,
 }
 
 /// A shard's handle on its own reactor.
@@ -82,6 +78,7 @@ impl Reactor {
         Inbox::new(mailbox)
     }
 
+    #[cfg_attr(not(test), allow(dead_code, reason = "no metric shows these"))]
     pub fn stats(&self) -> Stats {
         self.driver.stats()
     }
@@ -94,10 +91,6 @@ impl<T> JoinHandle<T> {
     /// Waits for the shard to end. An error holds its panic.
     pub fn join(self) -> thread::Result<T> {
         self.0.join().map(|output| output.expect("only a shard that started has a handle"))
-    }
-
-    pub fn is_finished(&self) -> bool {
-        self.0.is_finished()
     }
 }
 

@@ -18,8 +18,8 @@ use io_uring::{EnterFlags, IoUring, Probe, cqueue, opcode};
 use nix::sched::CpuSet;
 use slab::Slab;
 
+use super::ReactorError;
 use super::blocking::side_cpus;
-use super::{ReactorError, Stats};
 
 /// Operations for one system call. More than this take another; the rings count as locked memory.
 const SUBMISSION_ENTRIES: u32 = 256;
@@ -143,8 +143,8 @@ impl Ring {
         self.probe.is_supported(opcode)
     }
 
-    pub fn stats(&self) -> Stats {
-        Stats { enters: self.enters.get(), operations: self.operations.get(), ..Stats::default() }
+    pub fn enters(&self) -> u64 {
+        self.enters.get()
     }
 
     /// Performs `entry`, and gives back `owned` with the result. If the future is dropped, the ring keeps `owned`

@@ -47,10 +47,6 @@ impl Tasks {
         }
     }
 
-    pub fn count(&self) -> usize {
-        self.table.borrow().len()
-    }
-
     pub fn spawn(&self, priority: Priority, future: LocalFuture<()>) {
         if !self.stopping.get() {
             let key = self.table.borrow_mut().insert(Task { priority, unstarted: Some(future), resume: None });
