@@ -47,6 +47,7 @@ pub struct Options {
 
 /// What a shard has done since it started.
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(not(test), allow(dead_code, reason = "no metric shows these"))]
 pub struct Stats {
     /// Calls of `io_uring_enter`.
     pub enters: u64,
