@@ -1,18 +1,33 @@
 //! Partition logs behind a shared journal.
+//!
+//! Each shard has one [`Store`]. An append is copied once into the log's tail cache, made durable by the next write of
+//! the shard's journal, and reaches the log's own segment files later, in large pieces. A checkpoint then frees the
+//! journal. `docs/storage.md` gives the formats and the recovery cases.
+//!
+//! This crate never touches a file, a clock or a thread except through [`env`], never serves bytes that fail their
+//! checks, and never retries a failed write. Read [`Store`] and [`Log`] first.
 
+mod cache;
+mod codec;
+mod config;
+mod dir;
 pub mod env;
 pub mod epochs;
-pub mod producers;
-pub mod sim;
-
-mod api;
-mod config;
-#[allow(dead_code)]
 mod error;
+mod files;
+mod journal;
+mod log;
+pub mod producers;
+mod recovery;
+mod shared;
+pub mod sim;
 mod stats;
+mod store;
 
-pub use api::*;
 pub use config::{Durability, LogConfig, LogSpec, StoreConfig};
 pub use error::{LogError, StoreError};
+pub use log::{Appended, Log, ReadRequest, TimedOffset};
 pub use producers::SequenceError;
+pub use recovery::recover;
 pub use stats::StoreStats;
+pub use store::Store;

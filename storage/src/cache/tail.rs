@@ -1,0 +1,138 @@
+//! The newest bytes of one log.
+//!
+//! A byte lies as far into its block in memory as it does on disk, so a segment write takes chunks as they are.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use bobbin_protocol::Offset;
+use bytes::Bytes;
+
+use super::Memory;
+use super::chunk::Chunk;
+use crate::env::BLOCK_BYTES;
+use crate::files::block_start;
+use crate::log::ReadRequest;
+
+/// Where one cached batch lies.
+#[derive(Clone, Copy)]
+pub(crate) struct Mark {
+    pub base_offset: Offset,
+    pub end_offset: Offset,
+    pub position: u64,
+    pub end_position: u64,
+}
+
+struct Placed {
+    chunk: Chunk,
+    /// The position of the chunk's first byte, on a block boundary.
+    origin: u64,
+    /// Bytes before this are filler: the log had them on disk only.
+    start: u64,
+    /// [`Memory::appended_bytes`] at its last append.
+    touched: u64,
+}
+
+impl Placed {
+    fn end(&self) -> u64 {
+        self.origin + self.chunk.len() as u64
+    }
+}
+
+/// Runs without a gap from [`Tail::start`] to the end of the log. It allocates nothing while empty.
+#[derive(Default)]
+pub(crate) struct Tail {
+    chunks: VecDeque<Placed>,
+    /// The batches that are here whole.
+    marks: VecDeque<Mark>,
+    capacity_bytes: usize,
+}
+
+impl Tail {
+    /// Adds a batch, given in pieces.
+    pub fn push(&mut self, mark: Mark, pieces: [&[u8]; 2], memory: &Memory) {
+        memory.appended_bytes.update(|bytes| bytes + (mark.end_position - mark.position));
+        let mut position = mark.position;
+        for mut piece in pieces {
+            while !piece.is_empty() {
+                let last = self.chunk_for(position, (mark.end_position - position) as usize, memory);
+                let count = last.chunk.append(piece);
+                last.touched = memory.appended_bytes.get();
+                position += count as u64;
+                piece = &piece[count..];
+            }
+        }
+        self.marks.push_back(mark);
+    }
+
+    fn chunk_for(&mut self, position: u64, coming_bytes: usize, memory: &Memory) -> &mut Placed {
+        let fits = |last: &Placed| last.end() == position && last.chunk.len() < last.chunk.capacity();
+        if !self.chunks.back().is_some_and(fits) {
+            // Growing with what the log holds wastes at most a fifth.
+            let mut chunk = memory.chunks.take(coming_bytes.max(self.capacity_bytes / 4), memory.tail_budget_bytes);
+            let origin = block_start(position);
+            chunk.append(&[0; BLOCK_BYTES][..(position - origin) as usize]);
+            self.capacity_bytes += chunk.capacity();
+            self.chunks.push_back(Placed { chunk, origin, start: position, touched: 0 });
+        }
+        self.chunks.back_mut().expect("there is one by now")
+    }
+
+    pub fn start(&self) -> Option<u64> {
+        self.chunks.front().map(|first| first.start)
+    }
+
+    pub fn capacity_bytes(&self) -> usize {
+        self.capacity_bytes
+    }
+
+    /// The first batch that does not end by `position`.
+    pub fn first_beyond(&self, position: u64) -> Option<&Mark> {
+        if self.marks.back()?.end_position <= position {
+            return None;
+        }
+        self.marks.get(self.marks.partition_point(|mark| mark.end_position <= position))
+    }
+
+    /// `None` if the batch that holds `request.from` is not here.
+    pub fn read(&self, request: &ReadRequest) -> Option<Vec<Bytes>> {
+        let at = self.marks.partition_point(|mark| mark.end_offset <= request.from);
+        let first = self.marks.get(at).filter(|first| first.base_offset <= request.from)?;
+        let mut limit = first.position.saturating_add(request.max_bytes as u64);
+        if request.at_least_one {
+            limit = limit.max(first.end_position);
+        }
+        let past = self.marks.partition_point(|mark| mark.end_offset <= request.below && mark.end_position <= limit);
+        let end = if past > at { self.marks[past - 1].end_position } else { first.position };
+        Some(self.share(first.position..end).collect())
+    }
+
+    /// What is here of `range`, by reference.
+    pub fn share(&self, range: Range<u64>) -> impl Iterator<Item = Bytes> {
+        self.overlaps(range).map(|(chunk, part)| chunk.share(part))
+    }
+
+    /// What is here of `range`.
+    pub fn slices(&self, range: Range<u64>) -> impl Iterator<Item = &[u8]> {
+        self.overlaps(range).map(|(chunk, part)| &chunk.filled()[part])
+    }
+
+    fn overlaps(&self, range: Range<u64>) -> impl Iterator<Item = (&Chunk, Range<usize>)> {
+        let first = self.chunks.partition_point(|placed| placed.end() <= range.start);
+        self.chunks.range(first..).map_while(move |placed| {
+            let (start, end) = (placed.start.max(range.start), placed.end().min(range.end));
+            (start < end).then(|| (&placed.chunk, (start - placed.origin) as usize..(end - placed.origin) as usize))
+        })
+    }
+
+    /// Drops the chunks that end by `position` and were last appended to by `touched`.
+    pub fn evict(&mut self, position: u64, touched: u64) {
+        while let Some(gone) = self.chunks.pop_front_if(|first| first.end() <= position && first.touched <= touched) {
+            self.capacity_bytes -= gone.chunk.capacity();
+        }
+        match self.start() {
+            Some(start) => drop(self.marks.drain(..self.marks.partition_point(|mark| mark.position < start))),
+            None => *self = Tail::default(),
+        }
+    }
+}

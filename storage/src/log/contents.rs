@@ -1,0 +1,200 @@
+//! What a log holds, and the checkpoint that records it. No I/O.
+//!
+//! A *position* counts bytes from the start of the log's first segment ever. Each segment starts on the first block
+//! boundary after the one before it, at its *origin*, so positions and file offsets agree on where blocks lie.
+
+use bobbin_protocol::batch::BatchHeader;
+use bobbin_protocol::{LeaderEpoch, Offset};
+use bytes::BufMut;
+
+use super::index::{Index, Slot};
+use crate::codec::{self, Fields, Magic};
+use crate::epochs::Epochs;
+use crate::files::{BLOCK, SegmentKey};
+use crate::producers::Producers;
+
+const MAGIC: Magic = *b"BBCP";
+
+/// Kafka's mark for a batch without a time.
+pub(crate) const NO_TIMESTAMP: i64 = -1;
+
+pub(crate) struct Segment {
+    pub base: Offset,
+    pub origin: u64,
+    pub len: u64,
+    pub max_timestamp: i64,
+    /// Of its first batch; or the time of that append, if the batch has none.
+    pub first_timestamp: i64,
+    pub index: Index,
+    /// With padding and reserved space. Not part of a checkpoint.
+    pub file_len: u64,
+}
+
+impl Segment {
+    fn new(base: Offset, origin: u64, index: Index) -> Segment {
+        Segment { base, origin, len: 0, max_timestamp: NO_TIMESTAMP, first_timestamp: NO_TIMESTAMP, index, file_len: 0 }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.origin + self.len
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.put_i64_le(self.base.0);
+        out.put_u64_le(self.origin);
+        out.put_u64_le(self.len);
+        out.put_i64_le(self.max_timestamp);
+        out.put_i64_le(self.first_timestamp);
+        out.put_u32_le(self.index.stride_bytes);
+        out.put_u32_le(self.index.salt);
+    }
+
+    fn decode(fields: &mut Fields) -> Option<Segment> {
+        let (base, origin, len) = (Offset(fields.i64()?), fields.u64()?, fields.u64()?);
+        let (max_timestamp, first_timestamp) = (fields.i64()?, fields.i64()?);
+        let index = Index::new(fields.u32()?, fields.u32()?).saved_for(len);
+        let sane = origin % BLOCK == 0 && origin.checked_add(len)? < 1 << 62;
+        sane.then_some(Segment { base, origin, len, max_timestamp, first_timestamp, index, file_len: len })
+    }
+}
+
+pub(crate) struct Contents {
+    /// Chosen at random when the log is made. The journal knows the log by it.
+    pub life: u64,
+    /// How often the log was truncated. Journal entries from before the last time do not count.
+    pub cuts: u32,
+    pub start: Offset,
+    pub end: Offset,
+    /// Keeps a damaged length field from causing a huge read.
+    pub largest_batch_bytes: u64,
+    /// Oldest first, and never none. Only the last, the active one, may be empty.
+    pub segments: Vec<Segment>,
+    pub producers: Producers,
+    pub epochs: Epochs,
+}
+
+impl Contents {
+    pub fn new(life: u64, index_interval_bytes: u32) -> Contents {
+        Contents {
+            life,
+            cuts: 0,
+            start: Offset(0),
+            end: Offset(0),
+            largest_batch_bytes: 0,
+            segments: vec![Segment::new(Offset(0), 0, Index::new(index_interval_bytes, 0))],
+            producers: Producers::default(),
+            epochs: Epochs::default(),
+        }
+    }
+
+    pub fn active(&self) -> &Segment {
+        self.segments.last().expect("a log has a segment")
+    }
+
+    pub fn active_mut(&mut self) -> &mut Segment {
+        self.segments.last_mut().expect("a log has a segment")
+    }
+
+    pub fn end_position(&self) -> u64 {
+        self.active().end()
+    }
+
+    /// The segment that holds `offset`, or else the nearest.
+    pub fn segment_of(&self, offset: Offset) -> &Segment {
+        &self.segments[self.segments.partition_point(|segment| segment.base <= offset).saturating_sub(1)]
+    }
+
+    /// The first segment with bytes at `position` or later.
+    pub fn segment_after(&self, position: u64) -> Option<&Segment> {
+        self.segments.get(self.segments.partition_point(|segment| segment.end() <= position))
+    }
+
+    pub fn segment_mut(&mut self, base: Offset) -> Option<&mut Segment> {
+        let at = self.segments.binary_search_by_key(&base, |segment| segment.base).ok()?;
+        Some(&mut self.segments[at])
+    }
+
+    pub fn key(&self, base: Offset) -> SegmentKey {
+        SegmentKey { life: self.life, cuts: self.cuts, base }
+    }
+
+    pub fn roll(&mut self, index_interval_bytes: u32) {
+        let origin = self.end_position().next_multiple_of(BLOCK);
+        self.segments.push(Segment::new(self.end, origin, Index::new(index_interval_bytes, self.cuts)));
+    }
+
+    /// Accounts for a stamped batch at the end of the active segment.
+    pub fn add(&mut self, batch: &BatchHeader, now_ms: i64) {
+        let active = self.active_mut();
+        if active.len == 0 {
+            active.first_timestamp = if batch.max_timestamp < 0 { now_ms } else { batch.max_timestamp };
+        }
+        let slot = Slot { offset: batch.base_offset, position: active.len, max_timestamp_before: active.max_timestamp };
+        active.len += batch.size_bytes as u64;
+        active.index.cover(slot, active.len);
+        active.max_timestamp = active.max_timestamp.max(batch.max_timestamp);
+        self.end = batch.last_offset() + 1;
+        self.largest_batch_bytes = self.largest_batch_bytes.max(batch.size_bytes as u64);
+        self.epochs.assign(batch.leader_epoch, batch.base_offset);
+        self.producers.record(batch, now_ms);
+    }
+
+    /// Whether history can have `epoch` from the present end without disowning a batch.
+    pub fn admits(&self, epoch: LeaderEpoch) -> bool {
+        match self.epochs.latest() {
+            None => true,
+            Some(latest) => latest <= epoch || (epoch.0 >= 0 && self.epochs.at(self.end + -1) <= Some(epoch)),
+        }
+    }
+
+    /// All of a checkpoint but the bytes of the last block, which may have to come from the disk.
+    pub fn snapshot(&self) -> Snapshot {
+        let mut out = Vec::new();
+        out.put_u64_le(self.life);
+        out.put_u32_le(self.cuts);
+        out.put_i64_le(self.start.0);
+        out.put_i64_le(self.end.0);
+        out.put_u64_le(self.largest_batch_bytes);
+        codec::put_sized(&mut out, |out| self.segments.iter().for_each(|segment| segment.encode(out)));
+        codec::put_sized(&mut out, |out| self.producers.encode(out));
+        codec::put_sized(&mut out, |out| self.epochs.encode(out));
+        Snapshot(out)
+    }
+
+    /// Reads a checkpoint: the contents, and the bytes of the active segment's last block if that is not full.
+    pub fn decode(file: &[u8]) -> Result<(Contents, &[u8]), &'static str> {
+        codec::unseal(MAGIC, file, |fields| {
+            let contents = Contents {
+                life: fields.u64()?,
+                cuts: fields.u32()?,
+                start: Offset(fields.i64()?),
+                end: Offset(fields.i64()?),
+                largest_batch_bytes: fields.u64()?,
+                segments: decode_segments(Fields(fields.sized()?))?,
+                producers: Producers::decode(fields.sized()?)?,
+                epochs: Epochs::decode(fields.sized()?)?,
+            };
+            let last_block = fields.sized()?;
+            (last_block.len() as u64 == contents.end_position() % BLOCK).then_some((contents, last_block))
+        })
+    }
+}
+
+fn decode_segments(mut fields: Fields) -> Option<Vec<Segment>> {
+    let mut segments = vec![Segment::decode(&mut fields)?];
+    while !fields.0.is_empty() {
+        segments.push(Segment::decode(&mut fields)?);
+    }
+    segments.is_sorted_by(|a, b| a.base < b.base && a.end() <= b.origin).then_some(segments)
+}
+
+pub(crate) struct Snapshot(Vec<u8>);
+
+impl Snapshot {
+    pub fn into_checkpoint(self, last_block: &[u8]) -> Vec<u8> {
+        codec::seal(MAGIC, |out| {
+            out.extend_from_slice(&self.0);
+            codec::put_sized(out, |out| out.extend_from_slice(last_block));
+        })
+    }
+}

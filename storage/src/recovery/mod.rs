@@ -1,0 +1,117 @@
+//! Empties the journals of the last run into segments and checkpoints. It can be interrupted at any step.
+//!
+//! | case | what is found | outcome |
+//! |---|---|---|
+//! | clean stop | no control file | nothing to do |
+//! | whole chain | every write is sound | replayed |
+//! | torn tail | a bad write that none states as synced | it and all later ones are cut, and that is logged |
+//! | damaged payload | a bad payload in a write stated as synced | that log goes offline, unless a checkpoint or an extent covers it |
+//! | broken chain | a bad header or table there, or a bad control file | the data folder goes offline |
+//! | torn segment block | the last block differs from its copy | restored |
+//! | unvouched bytes | segment bytes or files beyond what entries vouch for | ignored, and later removed |
+//! | half a batch | the last entry ends within a batch | dropped: it was never acknowledged |
+//! | new log | entries from position 0, and no folder | the folder is made |
+//! | truncated log | entries from before the checkpoint's last cut | skipped |
+//! | deleted log | a drop entry | its entries are skipped, and its folder is removed |
+//! | damaged log | a bad checkpoint, extent or segment length, or a gap | that log goes offline |
+
+mod replay;
+mod scan;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::rc::Rc;
+
+use futures_util::future::join_all;
+
+use crate::config::StoreConfig;
+use crate::dir::Dir;
+use crate::env::{DirEntry, Env};
+use crate::error::{LogError, StoreError};
+use crate::journal::format::Control;
+use crate::journal::{self, Name};
+use crate::shared::Shared;
+
+/// Deals with this shard's share of the journals that any number of shards left behind. Every shard must have finished
+/// this before any calls [`crate::Store::open`].
+///
+/// A data folder that cannot be recovered is left as it is, and marked offline. That is an error if it is the only
+/// one, or cannot be marked.
+pub async fn recover(env: &Env, config: &StoreConfig) -> Result<(), StoreError> {
+    let shared = Shared::new(env.clone(), config.clone());
+    let recover_one = async |root: &Path| {
+        let outcome = recover_dir(&shared, root).await;
+        outcome.map_err(|cause| StoreError::Dir { dir: root.to_owned(), cause })
+    };
+    join_all(config.dirs.iter().map(|root| recover_one(root))).await.into_iter().collect()
+}
+
+async fn recover_dir(shared: &Rc<Shared>, root: &Path) -> Result<(), LogError> {
+    let (files, config, folder) = (&shared.files, &shared.config, journal::folder(root));
+    let entries = files.list(&folder).await?;
+    let shards: BTreeSet<_> = entries.iter().filter_map(|entry| Some(Name::parse(&entry.name)?.0)).collect();
+    for shard in shards.into_iter().filter(|shard| shard % config.shard_count.max(1) == config.shard.0) {
+        let dir = Dir::new(shared.clone(), root.to_owned());
+        let old = OldJournal { dir, shard, entries: &entries };
+        let outcome = old.recover().await;
+        shared.moved.borrow_mut().clear();
+        match outcome {
+            Err(error) if config.dirs.len() > 1 => {
+                tracing::error!("the data folder {root:?} is offline: {error}");
+                files.replace(&folder, &Name::Offline.of(shard), error.to_string().into_bytes()).await?;
+            }
+            outcome => outcome?,
+        }
+    }
+    Ok(())
+}
+
+/// What one shard of the last run left in one data folder.
+struct OldJournal<'a> {
+    dir: Rc<Dir>,
+    shard: u16,
+    entries: &'a [DirEntry],
+}
+
+impl OldJournal<'_> {
+    fn files(&self, is_wanted: impl Fn(Name) -> bool) -> impl Iterator<Item = &DirEntry> {
+        let is_own =
+            move |entry: &&DirEntry| Name::parse(&entry.name).is_some_and(|(s, n)| s == self.shard && is_wanted(n));
+        self.entries.iter().filter(is_own)
+    }
+
+    async fn recover(&self) -> Result<(), LogError> {
+        let (shared, folder) = (&self.dir.shared, journal::folder(&self.dir.root));
+        if let Some(control) = self.files(|name| name == Name::Control).next() {
+            self.replay(&folder, &folder.join(&control.name)).await?;
+        }
+        let is_surplus = self.shard >= shared.config.shard_count;
+        let is_unwanted = |name| name == Name::Offline || (is_surplus && name != Name::Control);
+        if self.files(is_unwanted).next().is_some() {
+            // The control file must be gone for good before the writes that it counts.
+            shared.files.sync_dir(&folder).await?;
+        }
+        for entry in self.files(is_unwanted) {
+            shared.files.remove(&folder.join(&entry.name)).await?;
+        }
+        Ok(())
+    }
+
+    async fn replay(&self, folder: &Path, control_path: &Path) -> Result<(), LogError> {
+        let files = &self.dir.shared.files;
+        let control = files.read_whole(control_path).await?;
+        let control = Control::decode(&control).map_err(|problem| LogError::damaged(control_path, 0, problem))?;
+        let paths = self.files(|name| matches!(name, Name::Writes(_))).map(|entry| folder.join(&entry.name));
+        let chain = scan::scan(&self.dir.shared, control, control_path, paths.collect()).await?;
+        let found_damage = replay::replay(&self.dir, &chain).await?;
+        files.remove(control_path).await?;
+        files.sync_dir(folder).await?;
+        // What the journal holds for a damaged log may be all there is of it.
+        for part in chain.parts.iter().filter(|_| found_damage) {
+            let kept = part.path.with_extension(format!("{:016x}.kept", control.generation));
+            tracing::warn!("keeping {:?} as {kept:?}, since it has entries for a damaged partition", part.path);
+            files.rename(&part.path, &kept).await?;
+        }
+        Ok(())
+    }
+}

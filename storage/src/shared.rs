@@ -1,0 +1,135 @@
+//! What all logs of one shard have in common.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::future::select;
+
+use crate::cache::Memory;
+use crate::config::StoreConfig;
+use crate::env::{Caching, Env, Priority, Runtime, Signal};
+use crate::files::{Files, OpenSegments};
+use crate::log::{Replica, ReplicaKey};
+use crate::stats::StoreStats;
+
+/// File systems merge syncs that are in flight together, so thousands of logs take little longer than a few.
+const WRITERS_MAX: usize = 128;
+
+pub(crate) struct Shared {
+    pub config: StoreConfig,
+    pub files: Files,
+    pub segments: OpenSegments,
+    pub memory: Memory,
+    pub stats: RefCell<StoreStats>,
+    pub logs: RefCell<BTreeMap<ReplicaKey, Rc<Replica>>>,
+    /// Logs that [`crate::Store::progress`] has yet to report.
+    pub moved: RefCell<Vec<Rc<Replica>>>,
+    pub moved_signal: Signal,
+    /// One for each log that is being written.
+    pub writers: Permits,
+    pub closing: Cell<bool>,
+    tasks: Cell<usize>,
+    task_ended: Signal,
+}
+
+impl Shared {
+    pub fn new(env: Env, config: StoreConfig) -> Rc<Shared> {
+        // A writer holds up to two files; what is left keeps segments open between uses.
+        let writers = (config.max_open_files / 4).clamp(1, WRITERS_MAX);
+        Rc::new(Shared {
+            files: Files(env),
+            segments: OpenSegments::new(config.max_open_files.saturating_sub(2 * writers)),
+            memory: Memory::new(config.memory_bytes),
+            stats: RefCell::default(),
+            logs: RefCell::default(),
+            moved: RefCell::default(),
+            moved_signal: Signal::default(),
+            writers: Permits::new(writers),
+            closing: Cell::new(false),
+            tasks: Cell::new(0),
+            task_ended: Signal::default(),
+            config,
+        })
+    }
+
+    pub fn runtime(&self) -> &dyn Runtime {
+        &*self.files.0.runtime
+    }
+
+    pub fn segment_caching(&self) -> Caching {
+        if self.config.direct_io { Caching::Direct } else { Caching::Buffered }
+    }
+
+    pub fn count(&self, change: impl FnOnce(&mut StoreStats)) {
+        change(&mut self.stats.borrow_mut());
+    }
+
+    /// Starts a task that [`Shared::tasks_ended`] waits for.
+    pub fn spawn(self: &Rc<Self>, priority: Priority, task: impl Future<Output = ()> + 'static) {
+        let shared = self.clone();
+        self.tasks.update(|tasks| tasks + 1);
+        let counted = async move {
+            task.await;
+            shared.tasks.update(|tasks| tasks - 1);
+            shared.task_ended.notify();
+        };
+        self.runtime().spawn(priority, Box::pin(counted));
+    }
+
+    /// Runs `work` to its end even if the caller stops waiting.
+    pub async fn run_to_end<T: 'static>(self: &Rc<Self>, work: impl Future<Output = T> + 'static) -> T {
+        let result = Rc::new(Cell::new(None));
+        let sender = result.clone();
+        self.spawn(Priority::Foreground, async move { sender.set(Some(work.await)) });
+        self.task_ended.until(|| result.take()).await
+    }
+
+    pub async fn tasks_ended(&self) {
+        self.task_ended.until(|| (self.tasks.get() == 0).then_some(())).await;
+    }
+
+    /// Waits until `ready`, which is asked after each notice on `signal`, or until `deadline`.
+    pub async fn wait(&self, signal: &Signal, deadline: Duration, ready: impl Fn() -> bool) {
+        select(pin!(signal.until(|| ready().then_some(()))), self.runtime().sleep_until(deadline)).await;
+    }
+}
+
+/// A semaphore for tasks on one shard.
+pub(crate) struct Permits {
+    total: usize,
+    taken: Cell<usize>,
+    returned: Signal,
+}
+
+pub(crate) struct Permit<'a>(&'a Permits);
+
+impl Permits {
+    pub fn new(total: usize) -> Permits {
+        Permits { total, taken: Cell::new(0), returned: Signal::default() }
+    }
+
+    pub async fn take(&self) -> Permit<'_> {
+        self.returned.until(|| self.try_take()).await
+    }
+
+    pub fn try_take(&self) -> Option<Permit<'_>> {
+        (self.taken.get() < self.total).then(|| {
+            self.taken.update(|taken| taken + 1);
+            Permit(self)
+        })
+    }
+
+    pub fn total(&self) -> usize {
+        self.total
+    }
+}
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        self.0.taken.update(|taken| taken - 1);
+        self.0.returned.notify();
+    }
+}

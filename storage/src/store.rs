@@ -1,0 +1,225 @@
+//! One shard's storage, from start to stop.
+
+use std::cell::Cell;
+use std::path::Path;
+use std::rc::Rc;
+
+use bobbin_protocol::PartitionId;
+use futures_util::{StreamExt, stream};
+
+use crate::cache::sweep;
+use crate::config::{LogSpec, StoreConfig};
+use crate::dir::Dir;
+use crate::env::{Env, Priority};
+use crate::error::{LogError, StoreError};
+use crate::journal::{self, Journal, Name};
+use crate::log::writer::Writer;
+use crate::log::{Contents, Identity, Log, Replica, ReplicaKey, folder, load};
+use crate::shared::Shared;
+use crate::stats::StoreStats;
+
+/// A handle to one shard's logs, journals and caches.
+#[derive(Clone)]
+pub struct Store(Rc<Inner>);
+
+struct Inner {
+    shared: Rc<Shared>,
+    /// A data folder that was offline from the start has no journal.
+    dirs: Vec<(Rc<Dir>, Option<Rc<Journal>>)>,
+    closed: Cell<bool>,
+}
+
+impl Drop for Inner {
+    /// Logs refer to the lists that they are in.
+    fn drop(&mut self) {
+        self.shared.logs.take();
+        self.shared.moved.take();
+        self.shared.memory.warm.take();
+        self.dirs.iter().for_each(|(dir, _)| drop(dir.touched.take()));
+    }
+}
+
+impl Store {
+    /// Starts this shard's journals, after every shard has run [`crate::recover`]. It fails only if no data folder is
+    /// usable.
+    pub async fn open(env: Env, config: StoreConfig) -> Result<Store, StoreError> {
+        let shared = Shared::new(env, config);
+        let mut dirs = Vec::new();
+        for root in &shared.config.dirs {
+            let dir = Dir::new(shared.clone(), root.clone());
+            let journal = open_journal(&dir).await.inspect_err(|error| dir.fail(error)).ok();
+            dirs.push((dir, journal));
+        }
+        if dirs.iter().all(|(_, journal)| journal.is_none()) {
+            let (first, _) = dirs.first().ok_or(StoreError::NoDirs)?;
+            first.check().map_err(|cause| StoreError::Dir { dir: first.root.clone(), cause })?;
+        }
+        let inner = Rc::new(Inner { shared, dirs, closed: Cell::new(false) });
+        let kept = inner.clone();
+        inner.shared.spawn(Priority::Foreground, async move { sweep::run(&kept.shared).await });
+        Ok(Store(inner))
+    }
+
+    /// Opens a log, or makes it in the data folder that has the fewest. A new log touches no disk until it has data.
+    ///
+    /// Another life of the topic never gets in the way. Its folder goes with [`Log::delete`] or
+    /// [`Store::remove_strays`].
+    pub async fn open_log(&self, spec: LogSpec) -> Result<Log, LogError> {
+        let (shared, key) = (&self.0.shared, ReplicaKey { id: spec.id, incarnation: spec.incarnation });
+        let identity = Identity::new(key, spec.topic_name).ok_or(LogError::Invalid("the topic's name is not legal"))?;
+        let may_open = || match shared.logs.borrow().contains_key(&key) {
+            _ if shared.closing.get() => Err(LogError::Closed),
+            true => Err(LogError::Invalid("the log is already open")),
+            false => Ok(()),
+        };
+        let _permit = shared.writers.take().await;
+        may_open()?;
+        let log = match self.find(&identity).await? {
+            Some((dir, found)) => load::open(dir, identity, spec.config, found).await?,
+            None => {
+                let contents = Contents::new(shared.runtime().random(), spec.config.index_interval_bytes);
+                Replica::new(self.emptiest_dir()?.clone(), identity, spec.config, contents, None)
+            }
+        };
+        may_open()?;
+        log.dir.log_count.update(|count| count + 1);
+        shared.logs.borrow_mut().insert(key, log.clone());
+        Ok(Log(log))
+    }
+
+    /// Fails rather than say that there is no such log, if it may be in a data folder that cannot be searched.
+    async fn find(&self, identity: &Identity) -> Result<Option<(&Rc<Dir>, folder::Found)>, LogError> {
+        let mut doubt = Ok(None);
+        for (dir, journal) in &self.0.dirs {
+            if journal.is_none() {
+                doubt = dir.check().map(|()| None);
+                continue;
+            }
+            match folder::find(&dir.shared.files, &dir.root, identity).await {
+                Ok(Some(found)) => return dir.check().map(|()| Some((dir, found))),
+                Ok(None) => {}
+                Err(error) => doubt = Err(error),
+            }
+        }
+        doubt
+    }
+
+    fn emptiest_dir(&self) -> Result<&Rc<Dir>, LogError> {
+        // Shards break ties differently, so that their first logs spread too.
+        let (dirs, shard) = (&self.0.dirs, self.0.shared.config.shard.index());
+        let rotated = dirs.iter().cycle().skip(shard).take(dirs.len()).map(|(dir, _)| dir);
+        let best = rotated.min_by_key(|dir| (dir.failure().is_some(), dir.log_count.get())).ok_or(LogError::Closed)?;
+        best.check().map(|()| best)
+    }
+
+    /// Removes the folders of partitions that were deleted before a crash. One shard runs this once, before any log is
+    /// opened. What cannot be removed is logged and stays.
+    pub async fn remove_strays(&self, keep: impl Fn(PartitionId) -> bool) {
+        let shared = &self.0.shared;
+        let warn = |error: LogError| tracing::warn!("a stray folder may stay until the next start: {error}");
+        let remove = async |root: &Path, name: String| {
+            folder::remove_if_stray(&shared.files, root, &name, &keep).await.unwrap_or_else(warn);
+        };
+        for (dir, _) in self.0.dirs.iter().filter(|(dir, _)| dir.failure().is_none()) {
+            let entries = shared.files.list(&dir.root).await.map_err(warn).unwrap_or_default();
+            // Every name of ours has one of these; `lost+found`, which we may not even list, has neither.
+            let folders = entries.into_iter().filter(|entry| entry.is_dir && entry.name.contains(['-', '.']));
+            stream::iter(folders)
+                .for_each_concurrent(shared.writers.total(), |entry| remove(&dir.root, entry.name))
+                .await;
+        }
+    }
+
+    /// Waits for logs whose durable offset has moved or that have failed, and makes `moved` the list of them. It is
+    /// empty once the store has closed. For one consumer.
+    pub async fn progress(&self, moved: &mut Vec<PartitionId>) {
+        let shared = &self.0.shared;
+        shared.moved_signal.until(|| (self.0.closed.get() || !shared.moved.borrow().is_empty()).then_some(())).await;
+        moved.clear();
+        moved.extend(shared.moved.borrow_mut().drain(..).map(|log| {
+            log.reported.set(false);
+            log.identity.key.id
+        }));
+    }
+
+    /// Whether producers may append. A slow disk or a full journal shows here too, since bytes then stay in memory.
+    pub fn has_room(&self) -> bool {
+        self.0.shared.memory.has_room()
+    }
+
+    /// Waits until [`Store::has_room`], or until the store closes.
+    pub async fn room(&self) {
+        let shared = &self.0.shared;
+        shared.memory.swept.until(|| (self.has_room() || shared.closing.get()).then_some(())).await;
+    }
+
+    /// Makes everything durable, leaves nothing to replay, and ends the store's tasks. A failure is logged, and leaves
+    /// that data folder's journal to the next start.
+    pub async fn close(&self) {
+        let shared = &self.0.shared;
+        if shared.closing.replace(true) {
+            return;
+        }
+        shared.memory.sweep_wanted.notify();
+        shared.memory.swept.notify();
+        self.0.dirs.iter().for_each(|(dir, _)| dir.wake_all());
+        shared.tasks_ended().await;
+        let logs: Vec<_> = shared.logs.borrow().values().cloned().collect();
+        stream::iter(&logs).for_each_concurrent(shared.writers.total(), close_log).await;
+        for (dir, journal) in &self.0.dirs {
+            if let Some(journal) = journal {
+                journal.retire().await.unwrap_or_else(|error| dir.fail(&error));
+            }
+        }
+        shared.segments.clear();
+        self.0.closed.set(true);
+        shared.moved_signal.notify();
+    }
+
+    pub fn stats(&self) -> StoreStats {
+        let (shared, logs) = (&self.0.shared, self.0.shared.logs.borrow());
+        let journals = self.0.dirs.iter().filter_map(|(_, journal)| Some(journal.as_ref()?.sizes_bytes()));
+        StoreStats {
+            logs: logs.len() as u64,
+            offline_logs: logs.values().filter(|log| log.failure(&log.state.borrow()).is_some()).count() as u64,
+            offline_dirs: self.0.dirs.iter().filter(|(dir, _)| dir.failure().is_some()).count() as u64,
+            open_files: shared.segments.len() as u64,
+            memory_bytes: shared.memory.used_bytes() as u64,
+            journal_size_bytes: journals.clone().map(|(size, _)| size).sum(),
+            journal_live_bytes: journals.map(|(_, live)| live).sum(),
+            ..*shared.stats.borrow()
+        }
+    }
+}
+
+async fn open_journal(dir: &Rc<Dir>) -> Result<Rc<Journal>, LogError> {
+    let (files, folder) = (&dir.shared.files, journal::folder(&dir.root));
+    for entry in files.list(&folder).await? {
+        let path = folder.join(&entry.name);
+        match Name::parse(&entry.name) {
+            Some((_, Name::Offline)) => {
+                let cause = String::from_utf8_lossy(&files.read_whole(&path).await?).into_owned();
+                return Err(LogError::Io {
+                    action: "recover",
+                    file: folder,
+                    kind: std::io::ErrorKind::Other,
+                    message: cause,
+                });
+            }
+            Some((shard, Name::Control)) if shard == dir.shared.config.shard.0 => {
+                return Err(LogError::Invalid("its journal has not been recovered"));
+            }
+            _ => {}
+        }
+    }
+    Journal::open(dir.clone()).await
+}
+
+async fn close_log(log: &Rc<Replica>) {
+    let Ok(writer) = Writer::lock(log).await else { return };
+    let closed = async {
+        writer.checkpoint().await?;
+        writer.trim().await
+    };
+    closed.await.unwrap_or_else(|error| log.dir.fail(&error));
+}
