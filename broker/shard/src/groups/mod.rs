@@ -7,6 +7,8 @@ mod catalog;
 mod host;
 mod load;
 mod requests;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::cell::{Cell, RefCell};

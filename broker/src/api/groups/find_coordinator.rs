@@ -1,7 +1,7 @@
 //! FindCoordinator, versions 0-6.
 //!
 //! Unlike Kafka, the request that creates `__consumer_offsets` waits for it, rather than being told to try again.
-//! Transactions and share groups have no coordinator, and get an error that clients do not retry.
+//! Transactions and share groups have no coordinator, and get UNSUPPORTED_VERSION with a message that says so.
 
 use bobbin_cluster::{Image, OFFSETS_TOPIC};
 use bobbin_protocol::messages::find_coordinator_response::Coordinator;
