@@ -170,7 +170,9 @@ impl Offsets {
         self.0.retain(|name, partitions| {
             let living = catalog.by_name(name).map(|facts| facts.id);
             partitions.retain(|&index, record| {
-                let current = living.is_some() && (record.topic_id.is_none() || record.topic_id == living);
+                // A record that was stored without an id belongs to the life that it is first seen with.
+                record.topic_id = record.topic_id.or(living);
+                let current = living.is_some() && record.topic_id == living;
                 if !current {
                     // If not even a tombstone fits, the next load finds the offset stale again.
                     let _ = step.write_offset(name, index, None);
