@@ -1,0 +1,5 @@
+//! A whole node's shards on a simulated disk and clock.
+
+mod client;
+mod fetches;
+mod power_loss;
