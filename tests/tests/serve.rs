@@ -122,8 +122,12 @@ fn a_second_signal_ends_it_at_once() {
     let (mut bare, _never_written) = Bare::spawn_and_hold();
     bare.signal(Signal::SIGTERM);
     bare.read_past("stopping on SIGTERM");
-    bare.signal(Signal::SIGINT);
-    assert_eq!(bare.end().0, Some(130));
+    // One that follows the first within moments is taken for its echo.
+    let status = wait_for("bobbin to end", || {
+        bare.signal(Signal::SIGINT);
+        bare.child.try_wait().unwrap()
+    });
+    assert_eq!(status.code(), Some(130));
 }
 
 #[test]

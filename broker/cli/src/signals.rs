@@ -2,12 +2,16 @@
 //! was acknowledged.
 
 use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
 use std::{io, process, thread};
 
 use nix::sys::signal::{SigSet, Signal};
 
 /// Shells report death by a signal as this plus its number.
 const SIGNAL_EXIT_BASE: i32 = 128;
+
+/// `timeout` and other wrappers signal both the process and its group. So soon after the first, it is the same request.
+const ECHO_WINDOW: Duration = Duration::from_millis(250);
 
 pub struct StopSignal(Receiver<()>);
 
@@ -18,11 +22,16 @@ impl StopSignal {
         signals.thread_block()?;
         let (sender, receiver) = mpsc::channel();
         thread::Builder::new().name("signals".to_owned()).spawn(move || {
-            let signal = next(&signals);
+            let (signal, first_at) = (next(&signals), Instant::now());
             tracing::info!("stopping on {signal}; send it again to exit at once");
             // Nobody listens if the start has failed meanwhile.
             let _ = sender.send(());
-            process::exit(SIGNAL_EXIT_BASE + next(&signals) as i32);
+            loop {
+                let again = next(&signals);
+                if first_at.elapsed() > ECHO_WINDOW {
+                    process::exit(SIGNAL_EXIT_BASE + again as i32);
+                }
+            }
         })?;
         Ok(StopSignal(receiver))
     }
