@@ -194,23 +194,13 @@ impl Store {
 
 async fn open_journal(dir: &Rc<Dir>) -> Result<Rc<Journal>, LogError> {
     let (files, folder) = (&dir.shared.files, journal::folder(&dir.root));
-    for entry in files.list(&folder).await? {
-        let path = folder.join(&entry.name);
-        match Name::parse(&entry.name) {
-            Some((_, Name::Offline)) => {
-                let cause = String::from_utf8_lossy(&files.read_whole(&path).await?).into_owned();
-                return Err(LogError::Io {
-                    action: "recover",
-                    file: folder,
-                    kind: std::io::ErrorKind::Other,
-                    message: cause,
-                });
-            }
-            Some((shard, Name::Control)) if shard == dir.shared.config.shard.0 => {
-                return Err(LogError::Invalid("its journal has not been recovered"));
-            }
-            _ => {}
-        }
+    let entries = files.list(&folder).await?;
+    if let Some(mark) = entries.iter().find(|entry| matches!(Name::parse(&entry.name), Some((_, Name::Offline)))) {
+        let message = String::from_utf8_lossy(&files.read_whole(&folder.join(&mark.name)).await?).into_owned();
+        return Err(LogError::Io { action: "recover", file: folder, kind: std::io::ErrorKind::Other, message });
+    }
+    if entries.iter().any(|entry| entry.name == Name::Control.of(dir.shared.config.shard.0)) {
+        return Err(LogError::Invalid("its journal has not been recovered"));
     }
     Journal::open(dir.clone()).await
 }

@@ -6,7 +6,7 @@ use bobbin_protocol::Offset;
 
 use super::reader::SegmentReader;
 use super::replica::Replica;
-use super::writer::{self, Writer};
+use super::writer::Writer;
 use super::{folder, index};
 use crate::error::LogError;
 use crate::journal::Ending;
@@ -109,7 +109,7 @@ pub(super) async fn delete(log: &Rc<Replica>) -> Result<(), LogError> {
     if is_waiting() {
         return Err(LogError::Closed);
     }
-    let writer = writer::Writer::lock(log).await?;
+    let writer = Writer::lock(log).await?;
     let (folder, life) = {
         let mut state = log.state.borrow_mut();
         state.gone = true;

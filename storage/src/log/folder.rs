@@ -104,18 +104,24 @@ pub(crate) struct Found {
 }
 
 pub(crate) async fn find(files: &Files, root: &Path, identity: &Identity) -> Result<Option<Found>, LogError> {
-    let mut orphaned = None;
-    for path in [identity.home(root), identity.aside(root)] {
+    let home = identity.home(root);
+    let mut is_orphaned = false;
+    for path in [home.clone(), identity.aside(root)] {
         let entries = files.list(&path).await?;
-        match owner(&entries) {
-            Some(key) if key == identity.key => return Ok(Some(Found { path, entries })),
-            None if path == identity.home(root) && entries.iter().any(|entry| base_of(&entry.name).is_some()) => {
-                orphaned = Some(path.join(identity.checkpoint_name()));
-            }
-            _ => {}
+        if owner(&entries) == Some(identity.key) {
+            return Ok(Some(Found { path, entries }));
         }
+        is_orphaned |= path == home && lacks_checkpoint(&entries);
     }
-    orphaned.map_or(Ok(None), |path| Err(LogError::damaged(&path, 0, "the file is missing")))
+    // The first look may have caught another life's folder in the middle of its removal.
+    if is_orphaned && lacks_checkpoint(&files.list(&home).await?) {
+        return Err(LogError::damaged(&home.join(identity.checkpoint_name()), 0, "the file is missing"));
+    }
+    Ok(None)
+}
+
+fn lacks_checkpoint(entries: &[DirEntry]) -> bool {
+    owner(entries).is_none() && entries.iter().any(|entry| base_of(&entry.name).is_some())
 }
 
 fn owner(entries: &[DirEntry]) -> Option<ReplicaKey> {

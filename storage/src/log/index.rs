@@ -168,7 +168,7 @@ async fn load(log: &Replica, view: &SegmentView, count: usize) -> Result<Slots, 
             None => {
                 let previous = slots.last().copied().unwrap_or(Slot::first(view.key.base));
                 let reader = reader.get_or_insert_with(|| SegmentReader::new(log, *view, previous, REBUILD_READ_BYTES));
-                reader.move_to(previous);
+                reader.at = previous;
                 reader.batch_holding((number as u64 + 1) * u64::from(view.stride_bytes)).await?
             }
         };

@@ -135,9 +135,7 @@ async fn reader_within_budget<'a>(
     let has_room = |bytes: usize| memory.cold.used_bytes() + bytes <= memory.cold_budget_bytes;
     let earlier = memory.windows.get(&view.key);
     let ahead_bytes = (wanted_bytes * READ_AHEAD_FACTOR).min(COLD_READ_MAX_BYTES).max(wanted_bytes);
-    let continues = earlier.as_ref().is_some_and(|window| {
-        (window.start..=window.end()).contains(&(slot.position + least_bytes as u64)) || window.covers(slot.position, 0)
-    });
+    let continues = earlier.as_ref().is_some_and(|window| window.covers(slot.position, 0));
     let left_bytes = view.len.saturating_sub(slot.position).min(wanted_bytes as u64 / 2) as usize;
     if let Some(window) = earlier.filter(|window| window.covers(slot.position, left_bytes)) {
         let mut reader = SegmentReader::new(log, view, slot, wanted_bytes);

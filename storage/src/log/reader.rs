@@ -69,10 +69,6 @@ impl<'a> SegmentReader<'a> {
         SegmentReader { log, view, at, window: Window::default(), read_bytes }
     }
 
-    pub fn move_to(&mut self, at: Slot) {
-        self.at = at;
-    }
-
     /// The header of the next batch, whose offset and length are in order. `None` at the end.
     pub async fn header(&mut self) -> Result<Option<BatchHeader>, LogError> {
         if self.at.position >= self.view.len {

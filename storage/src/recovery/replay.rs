@@ -66,7 +66,7 @@ async fn checkpoint_all(logs: &BTreeMap<u64, Target>, at_once: usize) -> Result<
         Ok(())
     };
     let loaded = logs.values().filter_map(|target| target.log.as_ref());
-    stream::iter(loaded).map(Ok).try_for_each_concurrent(at_once, |log| checkpoint(log)).await
+    stream::iter(loaded).map(Ok).try_for_each_concurrent(at_once, checkpoint).await
 }
 
 fn identity(dir: &Dir, summary: &Summary) -> Result<Identity, LogError> {

@@ -1,0 +1,10 @@
+//! The storage engine on a simulated disk.
+//!
+//! Seeded tests print the seed that failed. `BOBBIN_SEEDS=n` runs n seeds of each, and `BOBBIN_SEED=s` runs one.
+
+mod crashes;
+mod damage;
+mod faults;
+mod limits;
+mod logs;
+mod rig;

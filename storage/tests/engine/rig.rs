@@ -1,0 +1,162 @@
+//! A node's storage on a simulated disk, and batches whose bytes a test can predict.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bobbin_protocol::batch::{self, BatchBuilder, BatchHeader, Compression};
+use bobbin_protocol::{LeaderEpoch, Offset, PartitionId, ShardId, TopicId, Uuid};
+use bobbin_storage::env::Env;
+use bobbin_storage::sim::{Process, Sim, SimDisk};
+use bobbin_storage::{Log, LogConfig, LogError, LogSpec, ReadRequest, Store, StoreConfig, StoreError, recover};
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+
+pub const EPOCH: LeaderEpoch = LeaderEpoch(3);
+
+pub fn for_seeds(default_count: u64, test: impl Fn(u64)) {
+    struct Blame(u64);
+    impl Drop for Blame {
+        fn drop(&mut self) {
+            if std::thread::panicking() {
+                eprintln!("failed with BOBBIN_SEED={}", self.0);
+            }
+        }
+    }
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect("a number"));
+    let seeds = number("BOBBIN_SEED").map_or(0..number("BOBBIN_SEEDS").unwrap_or(default_count), |seed| seed..seed + 1);
+    for seed in seeds {
+        let _blame = Blame(seed);
+        test(seed);
+    }
+}
+
+pub struct Rig {
+    pub sim: Sim,
+    pub disk: SimDisk,
+    pub config: StoreConfig,
+    pub process: Process,
+}
+
+impl Rig {
+    pub fn new(seed: u64) -> Rig {
+        Rig::with_dirs(seed, &["/data"])
+    }
+
+    pub fn with_dirs(seed: u64, dirs: &[&str]) -> Rig {
+        let sim = Sim::new(seed);
+        let disk = sim.disk();
+        let process = sim.process(&disk);
+        let mut config = StoreConfig::new(dirs.iter().map(PathBuf::from).collect(), ShardId::FIRST, 1);
+        config.journal_bytes = 1 << 20;
+        for dir in &config.dirs {
+            sim.block_on(process.env().disk.create_dir(dir)).unwrap();
+        }
+        sim.block_on(process.env().disk.sync_dir(Path::new("/"))).unwrap();
+        Rig { sim, disk, config, process }
+    }
+
+    /// Kills the last process, if it lives.
+    pub fn new_process(&mut self) -> Env {
+        self.process.kill();
+        self.process = self.sim.process(&self.disk);
+        self.process.env()
+    }
+
+    pub fn try_start(&mut self) -> Result<Store, StoreError> {
+        let env = self.new_process();
+        Ok(self.sim.block_on(start(env, self.config.clone(), 1))?.remove(0))
+    }
+
+    pub fn start(&mut self) -> Store {
+        self.try_start().unwrap()
+    }
+
+    pub fn open(&self, store: &Store, spec: LogSpec) -> Log {
+        self.sim.block_on(store.open_log(spec)).unwrap()
+    }
+
+    /// Appends a batch and waits until it may be acknowledged. Gives it as the log stores it.
+    pub fn produce(&self, store: &Store, log: &Log, batch: &[u8]) -> Vec<u8> {
+        let stored = append(log, batch, EPOCH).unwrap();
+        self.sim.block_on(settled(store, log)).unwrap();
+        stored
+    }
+
+    pub fn read_all(&self, log: &Log) -> Result<Vec<u8>, LogError> {
+        self.sim.block_on(read_all(log, 100_000))
+    }
+
+    /// Long enough for a closing write, and too short for a checkpoint.
+    pub fn pause(&self) {
+        self.sim.run_for(Duration::from_secs(1));
+    }
+
+    pub fn files_ending(&self, suffix: &str) -> Vec<PathBuf> {
+        self.disk.files().into_iter().filter(|path| path.to_string_lossy().ends_with(suffix)).collect()
+    }
+}
+
+pub async fn start(env: Env, config: StoreConfig, shard_count: u16) -> Result<Vec<Store>, StoreError> {
+    let configs: Vec<_> =
+        (0..shard_count).map(|n| StoreConfig { shard: ShardId(n), shard_count, ..config.clone() }).collect();
+    try_join_all(configs.iter().map(|config| recover(&env, config))).await?;
+    try_join_all(configs.into_iter().map(|config| Store::open(env.clone(), config))).await
+}
+
+pub fn spec(index: i32) -> LogSpec {
+    let id = PartitionId { topic: TopicId(Uuid([1; 16])), index };
+    LogSpec { id, incarnation: 1, topic_name: "topic".into(), config: LogConfig::default() }
+}
+
+pub fn spec_with_segments(index: i32, segment_bytes: u64) -> LogSpec {
+    LogSpec { config: LogConfig { segment_bytes, ..LogConfig::default() }, ..spec(index) }
+}
+
+/// One record for each timestamp. `salt` makes the bytes differ from those of other batches.
+pub fn timed_batch(salt: u64, timestamps: &[i64], value_bytes: usize) -> Bytes {
+    let mut builder = BatchBuilder::new(Compression::None);
+    let value = salt.to_le_bytes().repeat(value_bytes.div_ceil(8));
+    for &timestamp in timestamps {
+        builder.push(timestamp, None, Some(&value), &[]);
+    }
+    builder.finish()
+}
+
+pub fn batch(salt: u64, value_bytes: usize) -> Bytes {
+    timed_batch(salt, &[1000], value_bytes)
+}
+
+/// Gives the batch as the log stores it.
+pub fn append(log: &Log, batch: &[u8], epoch: LeaderEpoch) -> Result<Vec<u8>, LogError> {
+    let appended = log.append(batch, epoch)?;
+    let mut stored = batch.to_vec();
+    batch::stamp(&mut stored, appended.base_offset, epoch);
+    Ok(stored)
+}
+
+/// Waits until all of `log` is durable.
+pub async fn settled(store: &Store, log: &Log) -> Result<(), LogError> {
+    while log.durable_offset() < log.end_offset() {
+        log.failure().map_or(Ok(()), Err)?;
+        store.progress(&mut Vec::new()).await;
+    }
+    Ok(())
+}
+
+pub fn request(from: Offset, max_bytes: usize) -> ReadRequest {
+    ReadRequest { from, below: Offset(i64::MAX), max_bytes, at_least_one: true }
+}
+
+pub async fn read_all(log: &Log, max_bytes: usize) -> Result<Vec<u8>, LogError> {
+    let (mut all, mut from) = (Vec::new(), log.start_offset());
+    while from < log.end_offset() {
+        let bytes = log.read(&request(from, max_bytes)).await?.concat();
+        from = headers(&bytes).last().expect("at least one").last_offset() + 1;
+        all.extend_from_slice(&bytes);
+    }
+    Ok(all)
+}
+
+pub fn headers(bytes: &[u8]) -> Vec<BatchHeader> {
+    batch::batches(bytes).map(|batch| batch.expect("whole batches").0).collect()
+}
