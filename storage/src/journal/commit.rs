@@ -213,7 +213,7 @@ impl Group<'_> {
             let state = &mut *log.state.borrow_mut();
             state.journal.touched = false;
             match state.journal.ending {
-                Ending::None if !state.gone => self.take(&log, state),
+                Ending::None if !state.deleting => self.take(&log, state),
                 Ending::Wanted => {
                     self.add(&log, state, Kind::Drop, (0, 0), None);
                     state.journal.ending = Ending::InFlight;

@@ -91,9 +91,9 @@ impl Standing {
         (self.logged, self.bulk) = (position, Bulk::Off);
     }
 
-    /// Whether the journal has, or is about to have, an entry for the log.
+    /// Whether the journal has an entry for the log. It takes no more once the log is being deleted.
     pub fn is_known(&self) -> bool {
-        self.named_in.is_some() || self.touched
+        self.named_in.is_some()
     }
 }
 

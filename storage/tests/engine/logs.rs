@@ -196,3 +196,18 @@ fn topic_name_cannot_leave_the_data_folder() {
     let opened = rig.sim.block_on(store.open_log(LogSpec { topic_name: "../etc".into(), ..spec(0) }));
     assert!(matches!(opened, Err(LogError::Invalid(_))));
 }
+
+#[test]
+fn log_deleted_during_its_first_bulk_write_stays_deleted() {
+    for_seeds(10, |seed| {
+        let mut rig = Rig::new(seed);
+        let store = rig.start();
+        let log = rig.open(&store, spec(0));
+        log.append(&batch(0, 300_000), EPOCH).unwrap();
+        rig.sim.run_for(Duration::from_micros(seed * 400));
+        rig.sim.block_on(log.delete()).unwrap();
+        rig.pause();
+        let store = rig.start();
+        assert_eq!(rig.open(&store, spec(0)).end_offset(), Offset(0));
+    });
+}
