@@ -305,11 +305,9 @@ impl<'a> Writer<'a> {
         if bytes {
             self.log.segment_file(end.key, Open::OrCreate).await?.sync().await?;
         }
-        // A new log's folder counts for nothing until its checkpoint has synced it.
-        let folder = self.log.state.borrow().disk.folder.clone();
-        match folder {
-            Some(folder) if names => self.log.shared().files.sync_dir(&folder).await,
-            _ => Ok(()),
+        if names {
+            self.log.shared().files.sync_dir(&self.log.folder()).await?;
         }
+        Ok(())
     }
 }
