@@ -19,8 +19,8 @@ pub trait Source: Send + Sync {
     /// Whether clients are being served.
     fn ready(&self) -> bool;
 
-    /// One from each shard that answers. May block briefly.
-    fn snapshots(&self) -> Vec<Snapshot>;
+    /// One from each shard, or `None` if one does not answer. May block briefly.
+    fn snapshots(&self) -> Option<Vec<Snapshot>>;
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -28,5 +28,8 @@ async fn readiness(State(source): State<Arc<dyn Source>>) -> impl IntoResponse {
 }
 
 async fn scrape(State(source): State<Arc<dyn Source>>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, OPENMETRICS)], metrics::render(source.snapshots()))
+    match source.snapshots() {
+        Some(snapshots) => Ok(([(CONTENT_TYPE, OPENMETRICS)], metrics::render(snapshots))),
+        None => Err((StatusCode::SERVICE_UNAVAILABLE, "a shard did not answer in time\n")),
+    }
 }

@@ -8,6 +8,7 @@ mod cluster;
 mod configs;
 mod groups;
 mod records;
+mod view;
 
 use std::cell::RefCell;
 use std::net::SocketAddr;

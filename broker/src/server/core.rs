@@ -13,11 +13,13 @@ use bobbin_storage::env::Priority;
 use crate::net::{Accepted, Network};
 use crate::reactor::{self, JoinHandle, Mailbox, Options, Reactor, ReactorError, Sender};
 
+type Order = Box<dyn FnOnce(&Rc<Network>) + Send>;
+
 enum Mail {
     /// From another shard.
     Job(Job),
     /// From a thread that is no shard, or from the one that accepts connections.
-    Order(Box<dyn FnOnce(&Rc<Network>) + Send>),
+    Order(Order),
     Exit,
 }
 
@@ -68,13 +70,17 @@ impl Cores {
         order(&self.0[0], work).recv().expect("shards run until they are told to exit")
     }
 
-    /// Runs `work` on all shards at once, and blocks until each is done or has exited.
-    pub fn on_each<F>(&self, work: impl FnOnce(Rc<Network>) -> F + Clone + Send + 'static) -> Vec<F::Output>
+    /// Runs `work` on all shards at once, and blocks until each is done. `None` if one takes too long.
+    pub fn on_each<F>(
+        &self,
+        timeout: Duration,
+        work: impl FnOnce(Rc<Network>) -> F + Clone + Send + 'static,
+    ) -> Option<Vec<F::Output>>
     where
         F: Future<Output: Send> + 'static,
     {
         let results: Vec<_> = self.0.iter().map(|shard| order(shard, work.clone())).collect();
-        results.into_iter().filter_map(|result| result.recv().ok()).collect()
+        results.into_iter().map(|result| result.recv_timeout(timeout).ok()).collect()
     }
 
     pub fn exit(&self) {

@@ -2,9 +2,10 @@
 
 mod core;
 
-use std::io;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use bobbin_cluster::Endpoint;
 use bobbin_settings::{BrokerSettings, keys};
@@ -16,8 +17,11 @@ use crate::admin::{self, Admin};
 use crate::data_dir::{self, Claim};
 use crate::host;
 use crate::metrics::Snapshot;
-use crate::net::{BindError, Bound, Placement};
+use crate::net::{BindError, Bound, Network, Placement};
 use crate::reactor::{self, JoinHandle};
+
+/// The admin listener has one thread, so health checks wait as long as a scrape does.
+const SCRAPE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Why a node did not start. The message says what to do about it.
 #[derive(Debug, thiserror::Error)]
@@ -71,7 +75,7 @@ impl Server {
     pub fn stop(self) {
         let cores = &self.status.cores;
         self.status.ready.store(false, Ordering::Release);
-        cores.on_each(|network| async move { network.close().await });
+        cores.on_each(Duration::MAX, |network| async move { network.close().await });
         cores.on_first(|network| async move { lifecycle::stop(&network.shard).await });
         if let Some(admin) = self.admin {
             admin.stop();
@@ -96,9 +100,8 @@ impl Server {
             rack: settings.get(&keys::BROKER_RACK),
             shard_count: self.threads.len() as u16,
         };
-        let start = move |network: std::rc::Rc<crate::net::Network>| async move {
-            lifecycle::start(&network.shard, founding, allowance).await
-        };
+        let start =
+            move |network: Rc<Network>| async move { lifecycle::start(&network.shard, founding, allowance).await };
         self.status.cores.on_first(start).map_err(failed)
     }
 
@@ -128,7 +131,7 @@ fn bind(settings: &BrokerSettings) -> Result<(Vec<Bound>, Vec<Endpoint>), BindEr
 }
 
 fn host_name() -> String {
-    let name = nix::unistd::gethostname().map_err(io::Error::from).ok().and_then(|name| name.into_string().ok());
+    let name = nix::unistd::gethostname().ok().and_then(|name| name.into_string().ok());
     name.unwrap_or_else(|| "localhost".to_owned())
 }
 
@@ -143,7 +146,7 @@ impl admin::Source for Status {
         self.ready.load(Ordering::Acquire)
     }
 
-    fn snapshots(&self) -> Vec<Snapshot> {
-        self.cores.on_each(|network| async move { Snapshot::take(&network.counters, &network.shard) })
+    fn snapshots(&self) -> Option<Vec<Snapshot>> {
+        self.cores.on_each(SCRAPE_TIMEOUT, |network| async move { Snapshot::take(&network.counters, &network.shard) })
     }
 }

@@ -1,13 +1,14 @@
 //! Lets clients' batches into a partition in the order that they arrived.
 //!
-//! Nearly every batch is checked and appended on the spot. One that must wait, for room in storage or to be
-//! recompressed, joins the partition's backlog, and so does every batch behind it. The backlog is bounded by the
-//! credits that its requests hold.
+//! Nearly every batch is checked and appended on the spot. One that must wait for room in storage, or that would
+//! hold the core for long, joins the partition's backlog, and so does every batch behind it. The backlog is bounded by
+//! the credits that its requests hold.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use bobbin_protocol::ErrorCode;
 use bobbin_protocol::batch::{self, BatchHeader, Compression, Rules, Valid};
 use bobbin_settings::{CompressionType, TopicSettings};
 use bobbin_storage::Appended;
@@ -17,6 +18,11 @@ use futures_channel::oneshot;
 
 use super::{Partition, PartitionError};
 use crate::Shard;
+
+/// On the spot, a batch may decompress to this many times its size, up to the second figure. So the time that a request
+/// takes from other clients is in proportion to its bytes, however many compression bombs it holds.
+const PROMPT_INFLATION: usize = 64;
+const PROMPT_DECOMPRESSED_MAX_BYTES: usize = 8 << 20;
 
 type Outcome = Result<Appended, PartitionError>;
 
@@ -48,15 +54,18 @@ struct Waiting {
 pub(crate) fn admit(shard: &Rc<Shard>, partition: &Rc<Partition>, records: Bytes, version: i16) -> Admission {
     let rules = rules(&partition.settings());
     let first = partition.backlog.0.borrow().is_empty();
-    let recompress = needs_recompression(&records, &rules);
-    if first && !recompress && shard.partitions.started_store().has_room() {
-        let valid = validate(shard, records, &rules, version);
-        return Admission::Decided(valid.and_then(|valid| partition.append(&valid.bytes)));
+    let mut is_slow = needs_recompression(&records, &rules);
+    if first && !is_slow && shard.partitions.started_store().has_room() {
+        let max_decompressed_bytes = (records.len() * PROMPT_INFLATION).min(PROMPT_DECOMPRESSED_MAX_BYTES);
+        match validate(shard, records.clone(), &Rules { max_decompressed_bytes, ..rules }, version) {
+            Err(error) if error.code() == ErrorCode::MESSAGE_TOO_LARGE => is_slow = true,
+            valid => return Admission::Decided(valid.and_then(|valid| partition.append(&valid.bytes))),
+        }
     }
     let (outcome, receiver) = oneshot::channel();
     partition.backlog.0.borrow_mut().push_back(Waiting { records, version, outcome });
     if first {
-        let priority = if recompress { Priority::Background } else { Priority::Foreground };
+        let priority = if is_slow { Priority::Background } else { Priority::Foreground };
         shard.env.runtime.spawn(priority, Box::pin(drain(shard.clone(), partition.clone())));
     }
     Admission::Queued(receiver)

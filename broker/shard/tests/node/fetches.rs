@@ -11,7 +11,7 @@ use bobbin_shard::sim::SimNode;
 use bobbin_storage::sim::Sim;
 use futures_util::future::{join, join_all};
 
-use crate::client::{TOPIC, create_topic, limits, numbered, read_all, send, settings, want};
+use crate::client::{TOPIC, create_topic, limits, numbered, read_all, route, send, settings, want};
 
 const LONG: Duration = Duration::from_secs(60);
 
@@ -110,5 +110,20 @@ fn a_batch_does_not_overtake_one_that_is_being_recompressed() {
             assert_eq!(offsets, (0..20).map(Offset).collect::<Vec<_>>());
             assert_eq!(read_all(shard, index).await, (0..20).collect::<Vec<_>>());
         }
+    });
+}
+
+#[test]
+fn a_batch_that_inflates_hugely_is_checked_later_and_keeps_its_place() {
+    on_three_shards(&[], async |_, node| {
+        let shard = &node.shards[0];
+        let index = (0..3).find(|index| route(shard, *index).shard == shard.id).unwrap();
+        let mut builder = BatchBuilder::new(Compression::Zstd);
+        builder.push(0, Some(&0i32.to_be_bytes()), Some(&vec![0; 1 << 20]), &[]);
+        let sent = [send(shard, index, builder.finish()), send(shard, index, numbered(1, 1, 10))];
+        let partition = shard.partitions.at(route(shard, index)).unwrap();
+        assert_eq!(partition.log().end_offset(), Offset(0));
+        assert!(join_all(sent).await.iter().all(Result::is_ok));
+        assert_eq!(read_all(shard, index).await, [0, 1]);
     });
 }

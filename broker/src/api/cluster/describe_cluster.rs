@@ -4,8 +4,8 @@ use bobbin_protocol::ErrorCode;
 use bobbin_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use bobbin_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
-use super::view::{self, Broker};
 use crate::api::Call;
+use crate::api::view::{self, Broker};
 
 /// The kinds of endpoint that a client may believe it has reached (KIP-919).
 const BROKER_ENDPOINT: i8 = 1;

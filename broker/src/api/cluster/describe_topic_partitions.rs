@@ -12,8 +12,8 @@ use bobbin_protocol::messages::{DescribeTopicPartitionsRequest, DescribeTopicPar
 use bobbin_protocol::{ErrorCode, Str};
 use bobbin_settings::keys;
 
-use super::view::{self, PartitionView};
 use crate::api::Call;
+use crate::api::view::{self, PartitionView};
 
 pub(super) async fn handle(call: Call, request: DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsResponse {
     let image = call.shard.metadata.image();

@@ -15,8 +15,8 @@ use bobbin_protocol::{ErrorCode, Str, TopicId, Uuid};
 use bobbin_settings::keys;
 use bobbin_shard::controller;
 
-use super::view::{self, Broker, PartitionView};
 use crate::api::Call;
+use crate::api::view::{self, Broker, PartitionView};
 
 /// Versions 10 and 11 have the fields for it, but Kafka never served them.
 const FIRST_VERSION_BY_ID: i16 = 12;

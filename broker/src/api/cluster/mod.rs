@@ -6,7 +6,6 @@ mod describe_cluster;
 mod describe_topic_partitions;
 mod init_producer_id;
 mod metadata;
-mod view;
 
 use bobbin_protocol::messages::{
     CreateTopicsRequest, DeleteTopicsRequest, DescribeClusterRequest, DescribeTopicPartitionsRequest,

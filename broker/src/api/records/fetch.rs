@@ -3,11 +3,15 @@
 //! Unlike Kafka, a reply holds whole batches only, and always follows the request's order. Replicas do not fetch, so a
 //! request that claims to come from one is refused.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use bobbin_protocol::messages::fetch_response::{EpochEndOffset, FetchableTopicResponse, PartitionData};
+use bobbin_cluster::Partition;
+use bobbin_protocol::messages::fetch_response::{
+    EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
+};
 use bobbin_protocol::messages::{FetchRequest, FetchResponse};
-use bobbin_protocol::{ErrorCode, LeaderEpoch, Offset, Records};
+use bobbin_protocol::{ErrorCode, LeaderEpoch, Offset, PartitionId, Records, TopicId};
 use bobbin_settings::keys;
 use bobbin_shard::Route;
 use bobbin_shard::fetch::{self, Found, Limits, Want};
@@ -15,9 +19,11 @@ use bobbin_shard::fetch::{self, Found, Limits, Want};
 use super::fetch_session::{Entry, Session};
 use super::{Lookup, by_id, by_name, route};
 use crate::api::Call;
+use crate::api::view::{Broker, brokers};
 
 const FIRST_VERSION_WITH_STORAGE_ERRORS: i16 = 6;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
+const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 16;
 const READ_COMMITTED: i8 = 1;
 
 type Answer = Result<Found, ErrorCode>;
@@ -31,7 +37,34 @@ pub(super) async fn handle(call: Call, request: FetchRequest) -> FetchResponse {
     };
     let answers = read(&call, &request, &session).await;
     let responses = respond(&call, &request, &mut session, answers);
-    FetchResponse { session_id: sessions.check_in(session), responses, ..Default::default() }
+    let mut response = FetchResponse { session_id: sessions.check_in(session), responses, ..Default::default() };
+    if call.version >= FIRST_VERSION_WITH_LEADER_HINTS {
+        add_leader_hints(&call, &mut response);
+    }
+    response
+}
+
+/// Names the leader to a client that has the wrong one, which saves it a Metadata request (KIP-951).
+fn add_leader_hints(call: &Call, response: &mut FetchResponse) {
+    let image = call.shard.metadata.image();
+    let is_misled = |data: &&mut PartitionData| {
+        matches!(data.error_code, ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH)
+    };
+    let mut leaders = BTreeSet::new();
+    for topic in &mut response.responses {
+        for data in topic.partitions.iter_mut().filter(is_misled) {
+            let id = PartitionId { topic: TopicId(topic.topic_id), index: data.partition_index };
+            if let Some(&Partition { leader: Some(leader), leader_epoch, .. }) = image.partition(id) {
+                data.current_leader = LeaderIdAndEpoch { leader_id: leader.0, leader_epoch: leader_epoch.0 };
+                leaders.insert(leader.0);
+            }
+        }
+    }
+    if !leaders.is_empty() {
+        let named = brokers(&image, &call.client.listener).filter(|broker| leaders.contains(&broker.id));
+        let endpoint = |Broker { id, host, port, rack }| NodeEndpoint { node_id: id, host, port, rack };
+        response.node_endpoints = named.map(endpoint).collect();
+    }
 }
 
 /// Answers each of the session's entries, in their order.
@@ -46,7 +79,9 @@ async fn read(call: &Call, request: &FetchRequest, session: &Session) -> Vec<Ans
         })
     };
     let mut wants: Vec<_> = session.entries().iter().zip(&routes).filter_map(want).collect();
-    let may_wait = !wants.is_empty() && wants.len() == routes.len();
+    // As in Kafka, a partition that does not exist leaves the others their wait, and any other error ends it.
+    let is_unknown = |code| matches!(code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID);
+    let may_wait = !wants.is_empty() && routes.iter().all(|route| route.err().is_none_or(is_unknown));
     let limits = Limits {
         max_bytes: not_negative(request.max_bytes.min(call.shard.settings.get(&keys::FETCH_MAX_BYTES))),
         min_bytes: not_negative(request.min_bytes),
@@ -73,7 +108,7 @@ fn routes(call: &Call, request: &FetchRequest, entries: &[Entry]) -> Vec<Result<
             _ => by_name(&image, &run[0].topic.name),
         };
         routes.extend(run.iter().map(|entry| {
-            let route = route(&call.shard, topic, entry.asked.partition, entry.asked.current_leader_epoch)?;
+            let route = route(&call.shard, topic, entry.asked.partition, entry.asked.current_leader_epoch.max(-1))?;
             if from_replica { Err(ErrorCode::NOT_LEADER_OR_FOLLOWER) } else { Ok(route) }
         }));
     }
