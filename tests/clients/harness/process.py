@@ -61,6 +61,8 @@ def run(
 @contextlib.contextmanager
 def background(command: Command, log: Path, env: Mapping[str, str] | None = None) -> Iterator[subprocess.Popen[bytes]]:
     """Runs a program, with its output in `log`, until the block ends. `env` is its whole environment."""
+    # Even if this script is killed outright, the program goes with it.
+    command = ["setpriv", "--pdeathsig", "KILL", *command]
     with log.open("wb") as output:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=log.parent, env=env
