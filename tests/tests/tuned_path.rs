@@ -62,9 +62,14 @@ fn takes_direct_io(dir: &Path) -> bool {
     OpenOptions::new().write(true).create_new(true).custom_flags(O_DIRECT).open(probe).is_ok()
 }
 
+/// A thread inherits its creator's name, as glommio's idle pool thread does. The oldest, listed first, is the namesake.
 fn allowed_cpus_by_thread(pid: u32) -> BTreeMap<String, String> {
     let statuses = entries(pid, "task").filter_map(|task| fs::read_to_string(task.join("status")).ok());
-    statuses.map(|status| (field(&status, "Name"), field(&status, "Cpus_allowed_list"))).collect()
+    let mut allowed = BTreeMap::new();
+    for status in statuses {
+        allowed.entry(field(&status, "Name")).or_insert_with(|| field(&status, "Cpus_allowed_list"));
+    }
+    allowed
 }
 
 /// The path and the flags of each descriptor that is open on one of the topic's segments.

@@ -11,7 +11,8 @@ CAVEATS = """\
 Each figure is a median, with the lowest and the highest run in brackets. The tool measures latency from send to
 acknowledgement, in whole milliseconds. Bobbin acknowledges once a record is on the disk, Kafka once it is in the page
 cache. The kernel's writeback of that cache is not in Kafka's CPU time; filling fresh pages of it is, and that is slow
-on some virtual machines. Records a second at full load may be the limit of the load's core, not of the broker's."""
+on some virtual machines. Records a second at full load may be the limit of the load's core, not of the broker's.
+The kernel may run Bobbin's io_uring workers on any core; their time is in its CPU time."""
 
 
 def render(full_load: Runs, fixed_rate: Runs, paced: Workload) -> str:
