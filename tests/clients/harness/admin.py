@@ -14,7 +14,8 @@ def unique_name(prefix: str) -> str:
 
 class Admin:
     def __init__(self, bootstrap: str) -> None:
-        self.client = AdminClient({"bootstrap.servers": bootstrap})
+        # It may outlast its topics and its broker, and must neither bring the first back nor complain of the second.
+        self.client = AdminClient({"bootstrap.servers": bootstrap, "allow.auto.create.topics": False, "log_level": 2})
 
     def create_topic(self, partitions: int, configs: dict[str, str] | None = None) -> str:
         """Makes a topic with a name of its own, and returns that once the topic takes produces."""
