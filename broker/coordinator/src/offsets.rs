@@ -15,6 +15,9 @@ use crate::step::Step;
 /// From this version, OffsetCommit and OffsetFetch name a topic by its id.
 const TOPIC_ID_VERSION: i16 = 10;
 
+/// Each of a commit's records repeats the group's name. This allows a 40-byte name with 100,000 partitions.
+const MAX_REPEATED_NAME_BYTES: usize = 4 << 20;
+
 /// The topics that exist.
 pub trait Catalog {
     fn by_name(&self, name: &str) -> Option<TopicFacts<'_>>;
@@ -111,7 +114,7 @@ impl Offsets {
             accepted.insert((topic.name, partition.partition_index), record);
             Ok(())
         });
-        let mut all_fit = true;
+        let mut all_fit = request.group_id.len() * accepted.len() <= MAX_REPEATED_NAME_BYTES;
         for ((topic, partition), record) in accepted {
             all_fit = all_fit && step.write_offset(topic, partition, Some(&record)).is_ok();
             if all_fit {

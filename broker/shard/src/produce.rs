@@ -7,9 +7,12 @@ use bytes::Bytes;
 use futures_util::future::Either;
 use smallvec::SmallVec;
 
-use crate::partitions::{Admission, admit};
+use crate::partitions::{Admission, Origin, admit};
 use crate::peers::by_shard;
 use crate::{Partition, PartitionError, Route, Shard};
+
+/// How many faulty records one reply names. Each takes far more room there than in a compressed batch.
+const MAX_RECORD_ERRORS: usize = 1000;
 
 /// One partition's part of a Produce request, as the client sent it.
 pub struct Batch {
@@ -35,13 +38,14 @@ pub type Few<T> = SmallVec<[T; 1]>;
 /// Starts appending `batches`, from a Produce request of the given version, behind those of every earlier call on this
 /// shard. They are appended even if the future is dropped. It resolves, in their order, once all may be acknowledged.
 pub fn start(shard: &Rc<Shard>, batches: Few<Batch>, version: i16) -> impl Future<Output = Few<Receipt>> + use<> {
+    let origin = Origin { version, max_record_errors: MAX_RECORD_ERRORS.div_ceil(batches.len().max(1)) };
     if batches.iter().all(|batch| batch.route.shard == shard.id) {
-        return Either::Left(start_here(shard, batches, version));
+        return Either::Left(start_here(shard, batches, origin));
     }
     let owners: Vec<_> = batches.iter().map(|batch| batch.route.shard).collect();
     let calls: Vec<_> = by_shard(batches.into_iter().map(|batch| (batch.route.shard, batch)))
         .into_iter()
-        .map(|(to, batches)| (to, shard.peers.call(to, move |owner| start_here(&owner, batches.into(), version))))
+        .map(|(to, batches)| (to, shard.peers.call(to, move |owner| start_here(&owner, batches.into(), origin))))
         .collect();
     Either::Right(Box::pin(async move {
         let mut answers = Vec::with_capacity(calls.len());
@@ -56,10 +60,10 @@ pub fn start(shard: &Rc<Shard>, batches: Few<Batch>, version: i16) -> impl Futur
     }))
 }
 
-fn start_here(shard: &Rc<Shard>, batches: Few<Batch>, version: i16) -> impl Future<Output = Few<Receipt>> + use<> {
+fn start_here(shard: &Rc<Shard>, batches: Few<Batch>, origin: Origin) -> impl Future<Output = Few<Receipt>> + use<> {
     let admit = |batch: Batch| {
         let partition = shard.partitions.at(batch.route)?;
-        let admission = admit(shard, &partition, batch.records, version);
+        let admission = admit(shard, &partition, batch.records, origin);
         Ok((partition, admission))
     };
     let admitted: Few<Result<_, PartitionError>> = batches.into_iter().map(admit).collect();

@@ -25,6 +25,11 @@ pub(crate) use records::{SessionSlots, Sessions};
 
 const FAMILIES: [&[Api]; 5] = [records::APIS, groups::APIS, cluster::APIS, configs::APIS, &[api_versions::API]];
 
+/// Topics, partitions, groups and the like that one request may name. It can name every partition of a large node.
+const MAX_ELEMENTS: usize = 250_000;
+/// About what each of those costs while it is decoded, worked on and answered.
+const ELEMENT_BYTES: usize = 256;
+
 /// What a handler knows about its request, besides the body.
 pub(crate) struct Call {
     pub shard: Rc<Shard>,
@@ -44,7 +49,7 @@ pub(crate) struct Client {
 struct Api {
     key: ApiKey,
     versions: RangeInclusive<i16>,
-    start: fn(Call, Reader, ReplyTo) -> Result<Answering, DecodeError>,
+    start: fn(Call, &mut Reader, ReplyTo) -> Result<Answering, DecodeError>,
 }
 
 /// The table's line for a request type and its handler, at every version that Kafka serves.
@@ -70,6 +75,8 @@ pub(crate) type Answering = LocalFuture<Result<(), Refusal>>;
 pub(crate) struct Started {
     pub key: ApiKey,
     pub answering: Answering,
+    /// An estimate of the memory that it takes beyond its frame.
+    pub working_bytes: usize,
 }
 
 impl Started {
@@ -99,22 +106,22 @@ pub(crate) fn start(
     request: Bytes,
     replies: &Rc<RefCell<Writer>>,
 ) -> Result<Started, Refusal> {
-    let mut reader = Reader::new(request);
+    let mut reader = Reader::new(request).with_max_elements(MAX_ELEMENTS);
     let RequestHeader { api_key: key, version, correlation_id, client_id } =
         RequestHeader::decode(&mut reader).map_err(Refusal::Header)?;
     let reply_to = ReplyTo { replies: replies.clone(), correlation_id, version };
     let call = Call { shard: shard.clone(), version, client_id: client_id.unwrap_or_default(), client: client.clone() };
     let answering = match served().find(|api| api.key == key && api.versions.contains(&version)) {
-        Some(api) => (api.start)(call, reader, reply_to).map_err(|error| Refusal::Body(key, version, error))?,
+        Some(api) => (api.start)(call, &mut reader, reply_to).map_err(|error| Refusal::Body(key, version, error))?,
         None if key == ApiKey::API_VERSIONS => api_versions::refuse_version(reply_to),
         None => return Err(Refusal::Unsupported(key, version)),
     };
-    Ok(Started { key, answering })
+    Ok(Started { key, answering, working_bytes: reader.elements() * ELEMENT_BYTES })
 }
 
 fn start_in_turn<R, F>(
     call: Call,
-    mut body: Reader,
+    body: &mut Reader,
     reply_to: ReplyTo,
     handle: fn(Call, R) -> F,
 ) -> Result<Answering, DecodeError>
@@ -122,7 +129,7 @@ where
     R: Request + 'static,
     F: Future<Output = R::Response> + 'static,
 {
-    let request = <R as Message>::decode(&mut body, call.version)?;
+    let request = <R as Message>::decode(body, call.version)?;
     Ok(Box::pin(async move {
         reply_to.write::<R>(&handle(call, request).await);
         Ok(())

@@ -6,14 +6,18 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::future::select;
+use bobbin_shard::Credit;
+use futures_util::future::{Either, select};
 
 use super::Network;
 use super::frames::{Frame, Frames};
 use super::pipeline::Pipeline;
 use super::watchdog::{self, Activity};
-use crate::api::{self, Client, Refusal, Sessions};
+use crate::api::{self, Client, Refusal, Sessions, Started};
 use crate::reactor::Socket;
+
+/// A connection has one barrier at a time, and one as small as this counts as part of the connection.
+const SMALL_BARRIER_BYTES: usize = 32 << 10;
 
 /// Why a connection ended.
 #[derive(Debug, thiserror::Error)]
@@ -31,8 +35,8 @@ pub(super) enum Closed {
          TLS or HTTP sent to this listener looks like that too"
     )]
     BadSize { declared: i32, max_bytes: usize },
-    #[error("its request of {size_bytes} bytes was slow to arrive while others waited for memory")]
-    SlowRequest { size_bytes: usize },
+    #[error("its large request was slow to arrive or to end, while others waited for memory")]
+    Hoarding,
     #[error("it read none of its reply for {0:?}")]
     NotReading(Duration),
 }
@@ -71,14 +75,45 @@ async fn read_requests(
 ) -> Result<Never, Closed> {
     let shard = &network.shard;
     loop {
-        let Frame { request, credit } = frames.next().await?.ok_or(Closed::ByClient)?;
+        let Frame { request, mut credit } = frames.next().await?.ok_or(Closed::ByClient)?;
         pipeline.room(network).await;
         if shard.metadata.may_be_behind() {
             shard.metadata.catch_up().await;
         }
         let read_at = network.now();
-        pipeline.push(api::start(shard, client, request, &pipeline.replies)?, read_at, credit);
+        let frame_bytes = request.len();
+        let started = api::start(shard, client, request, &pipeline.replies)?;
+        let size_bytes = frame_bytes + started.working_bytes;
+        if !started.is_barrier() {
+            credit.charge(started.working_bytes);
+            pipeline.push(started, read_at, Some(credit));
+        } else if size_bytes <= SMALL_BARRIER_BYTES {
+            pipeline.push(started, read_at, None);
+        } else {
+            Box::pin(run_large_barrier(network, pipeline, started, credit, size_bytes)).await?;
+        }
     }
+}
+
+/// Moves the request from one budget to the other, and waits for it to be answered.
+async fn run_large_barrier(
+    network: &Network,
+    pipeline: &Pipeline,
+    started: Started,
+    mut reading: Credit,
+    size_bytes: usize,
+) -> Result<(), Closed> {
+    let (read_at, mut running) = (network.now(), network.barriers.charge(0));
+    reading.charge(started.working_bytes);
+    running.grow(size_bytes).await;
+    drop(reading);
+    pipeline.push(started, read_at, Some(running));
+    let impatience = pin!(network.impatience(&network.barriers));
+    if let Either::Right(_) = select(pin!(pipeline.room(network)), impatience).await {
+        pipeline.abandon();
+        return Err(Closed::Hoarding);
+    }
+    Ok(())
 }
 
 async fn send_replies(

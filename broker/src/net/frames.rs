@@ -1,10 +1,9 @@
 //! Cuts a connection's bytes into requests, within the shard's memory budget.
 //!
 //! One receive usually brings several whole requests, and each is handed on as a slice of the receive buffer. A request
-//! too large for that buffer is read no further until the budget has room for all of it.
+//! too large for that buffer gets a buffer of its own, and is read no further while the budget has no room for that.
 
 use std::pin::pin;
-use std::time::Duration;
 
 use bobbin_shard::Credit;
 use bytes::{Buf, Bytes, BytesMut};
@@ -20,8 +19,8 @@ const PREFIX_BYTES: usize = 4;
 const FIRST_WINDOW_BYTES: usize = 4 << 10;
 /// Beyond this, a larger receive saves no time and leaves the CPU's cache.
 const MAX_WINDOW_BYTES: usize = 256 << 10;
-/// How long a request may take to arrive while others wait for the memory that it has reserved.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// A large request gets this many times the room that it has filled. A size prefix alone must not reserve the budget.
+const GROWTH: usize = 8;
 
 pub(super) struct Frame {
     pub request: Bytes,
@@ -59,22 +58,25 @@ impl<'a> Frames<'a> {
             return Ok(None);
         }
         let request = self.buffer.split_to(size_bytes).freeze();
-        Ok(Some(Frame { request, credit: self.network.requests.overdraw(size_bytes) }))
+        Ok(Some(Frame { request, credit: self.network.requests.charge(size_bytes) }))
     }
 
     async fn next_large(&mut self, size_bytes: usize) -> Result<Option<Frame>, Closed> {
-        let (budget, runtime) = (&self.network.requests, &self.network.shard.env.runtime);
-        let credit = budget.draw(size_bytes).await;
-        let too_slow = async {
-            runtime.sleep(PATIENCE).await;
-            budget.contended().await;
-        };
-        let arrived = match select(pin!(self.fill(size_bytes)), pin!(too_slow)).await {
-            Either::Left((arrived, _)) => arrived?,
-            Either::Right(_) => return Err(Closed::SlowRequest { size_bytes }),
-        };
-        if !arrived {
-            return Ok(None);
+        let (network, mut credit) = (self.network, self.network.requests.charge(0));
+        let mut room_bytes = self.window_bytes;
+        loop {
+            let arrived = match select(pin!(self.fill(room_bytes)), pin!(network.impatience(&network.requests))).await {
+                Either::Left((arrived, _)) => arrived?,
+                Either::Right(_) => return Err(Closed::Hoarding),
+            };
+            if !arrived {
+                return Ok(None);
+            }
+            if room_bytes == size_bytes {
+                break;
+            }
+            room_bytes = size_bytes.min(room_bytes * GROWTH);
+            credit.grow(room_bytes).await;
         }
         let request = self.buffer.split_to(size_bytes).freeze();
         // The large buffer goes with its request and its credit.

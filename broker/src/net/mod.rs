@@ -21,13 +21,18 @@ use crate::api::SessionSlots;
 use crate::metrics::Counters;
 use crate::reactor::{Reactor, Socket};
 
+/// How long a client may keep memory idle, in a request that is parked or slow to arrive, while others wait for it.
+const PATIENCE: Duration = Duration::from_secs(5);
+
 /// One shard's connections, and what they share.
 pub(crate) struct Network {
     pub shard: Rc<Shard>,
     pub counters: Counters,
     reactor: Reactor,
-    /// Requests that are being read, or have been read and not answered.
+    /// Requests that are being read, and produces until they are answered.
     requests: Rc<Budget>,
+    /// Other large requests until they are answered. They may park for long, so producers must not depend on them.
+    barriers: Rc<Budget>,
     /// Larger receive buffers, for connections that fill the ones they have.
     read_ahead: Rc<Budget>,
     max_request_bytes: usize,
@@ -46,12 +51,12 @@ impl Network {
         let share = |total: i64| usize::try_from(total).ok().map(|total| total.div_ceil(shards));
         let queued_bytes = share(settings.get(&keys::QUEUED_MAX_REQUEST_BYTES)).filter(|bytes| *bytes > 0);
         let session_slots = share(settings.get(&keys::MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS).into());
-        let read_ahead_bytes = memory_bytes / 4;
         Rc::new(Network {
             counters: Counters::default(),
             reactor,
-            requests: Budget::new((memory_bytes - read_ahead_bytes).min(queued_bytes.unwrap_or(usize::MAX))),
-            read_ahead: Budget::new(read_ahead_bytes),
+            requests: Budget::new((memory_bytes / 2).min(queued_bytes.unwrap_or(usize::MAX))),
+            barriers: Budget::new(memory_bytes / 4),
+            read_ahead: Budget::new(memory_bytes / 4),
             max_request_bytes: settings.get(&keys::SOCKET_REQUEST_MAX_BYTES) as usize,
             max_idle: u64::try_from(settings.get(&keys::CONNECTIONS_MAX_IDLE_MS)).ok().map(Duration::from_millis),
             session_slots: SessionSlots::new(session_slots.unwrap_or(0)),
@@ -93,6 +98,12 @@ impl Network {
         self.closing.set(true);
         self.closed.notify();
         self.closed.until(|| self.sockets.borrow().is_empty().then_some(())).await;
+    }
+
+    /// Resolves when the holder of a credit has had its time, and another connection is waiting for `budget`.
+    async fn impatience(&self, budget: &Budget) {
+        self.shard.env.runtime.sleep(PATIENCE).await;
+        budget.contended().await;
     }
 
     async fn unless_closing(&self, work: impl Future<Output = ()>) {

@@ -27,6 +27,8 @@ pub(super) struct Pipeline {
     in_flight: RefCell<VecDeque<InFlight>>,
     /// Why no more requests will come, once that is so.
     end: Cell<Option<Closed>>,
+    /// Some request will get no answer, so no later one may.
+    abandoned: Cell<bool>,
     shrunk: Signal,
     idle_answerer: Cell<Option<Waker>>,
 }
@@ -34,7 +36,7 @@ pub(super) struct Pipeline {
 struct InFlight {
     request: Started,
     read_at: Duration,
-    _credit: Credit,
+    _credit: Option<Credit>,
 }
 
 impl Pipeline {
@@ -43,14 +45,23 @@ impl Pipeline {
         let has_room = || {
             let in_flight = self.in_flight.borrow();
             let overlaps = in_flight.len() < MAX_IN_FLIGHT && !network.requests.is_spent();
-            in_flight.back().is_none_or(|last| overlaps && !last.request.is_barrier()).then_some(())
+            let may_follow = in_flight.back().is_none_or(|last| overlaps && !last.request.is_barrier());
+            (may_follow && !self.abandoned.get()).then_some(())
         };
         self.shrunk.until(has_room).await;
     }
 
-    pub fn push(&self, request: Started, read_at: Duration, credit: Credit) {
-        self.in_flight.borrow_mut().push_back(InFlight { request, read_at, _credit: credit });
-        self.idle_answerer.take().into_iter().for_each(Waker::wake);
+    pub fn push(&self, request: Started, read_at: Duration, credit: Option<Credit>) {
+        if !self.abandoned.get() {
+            self.in_flight.borrow_mut().push_back(InFlight { request, read_at, _credit: credit });
+            self.idle_answerer.take().into_iter().for_each(Waker::wake);
+        }
+    }
+
+    /// Drops the requests in flight, and takes no more.
+    pub fn abandon(&self) {
+        self.abandoned.set(true);
+        self.in_flight.borrow_mut().clear();
     }
 
     /// Closes the connection once the requests in flight are answered.
@@ -95,8 +106,9 @@ impl Pipeline {
             in_flight.pop_front();
             self.shrunk.notify();
             if let Err(refusal) = outcome {
-                in_flight.clear();
-                self.end.set(Some(refusal.into()));
+                drop(in_flight);
+                self.abandon();
+                return self.end.set(Some(refusal.into()));
             }
         }
     }

@@ -46,6 +46,8 @@ pub struct Reader {
     frame: Bytes,
     position: usize,
     budget_left_bytes: usize,
+    elements: usize,
+    max_elements: usize,
 }
 
 macro_rules! integers {
@@ -59,7 +61,18 @@ macro_rules! integers {
 
 impl Reader {
     pub fn new(frame: Bytes) -> Reader {
-        Reader { budget_left_bytes: Reader::budget_bytes(frame.len()), frame, position: 0 }
+        let budget_left_bytes = Reader::budget_bytes(frame.len());
+        Reader { frame, position: 0, budget_left_bytes, elements: 0, max_elements: usize::MAX }
+    }
+
+    /// Limits the elements of all arrays together. A server's work and reply grow with that, not with the frame.
+    pub fn with_max_elements(self, max_elements: usize) -> Reader {
+        Reader { max_elements, ..self }
+    }
+
+    /// How many array elements have been read.
+    pub fn elements(&self) -> usize {
+        self.elements
     }
 
     /// The most memory that decoding a frame of this size allocates.
@@ -149,6 +162,10 @@ impl Reader {
     pub(crate) fn allocate<T>(&mut self, count: usize) -> Result<Vec<T>, DecodeError> {
         if count > self.remaining().min(MAX_ARRAY_ELEMENTS) {
             return Err(DecodeError::LongArray(count as u32));
+        }
+        self.elements += count;
+        if self.elements > self.max_elements {
+            return Err(DecodeError::OverBudget);
         }
         if count > 0 {
             self.charge(count.saturating_mul(size_of::<T>()))?;

@@ -26,6 +26,15 @@ const PROMPT_DECOMPRESSED_MAX_BYTES: usize = 8 << 20;
 
 type Outcome = Result<Appended, PartitionError>;
 
+/// What a batch's treatment takes from the request that brought it.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    /// Of the Produce request.
+    pub version: i16,
+    /// How many faulty records a refusal may name.
+    pub max_record_errors: usize,
+}
+
 pub(crate) enum Admission {
     Decided(Outcome),
     Queued(oneshot::Receiver<Outcome>),
@@ -46,24 +55,24 @@ pub(super) struct Backlog(RefCell<VecDeque<Waiting>>);
 
 struct Waiting {
     records: Bytes,
-    version: i16,
+    origin: Origin,
     outcome: oneshot::Sender<Outcome>,
 }
 
-/// Validates and appends the records of a Produce request of the given version, now or after those before it.
-pub(crate) fn admit(shard: &Rc<Shard>, partition: &Rc<Partition>, records: Bytes, version: i16) -> Admission {
+/// Validates and appends a batch, now or after those before it.
+pub(crate) fn admit(shard: &Rc<Shard>, partition: &Rc<Partition>, records: Bytes, origin: Origin) -> Admission {
     let rules = rules(&partition.settings());
     let first = partition.backlog.0.borrow().is_empty();
     let mut is_slow = needs_recompression(&records, &rules);
     if first && !is_slow && shard.partitions.started_store().has_room() {
         let max_decompressed_bytes = (records.len() * PROMPT_INFLATION).min(PROMPT_DECOMPRESSED_MAX_BYTES);
-        match validate(shard, records.clone(), &Rules { max_decompressed_bytes, ..rules }, version) {
+        match validate(shard, records.clone(), &Rules { max_decompressed_bytes, ..rules }, origin) {
             Err(error) if error.code() == ErrorCode::MESSAGE_TOO_LARGE => is_slow = true,
             valid => return Admission::Decided(valid.and_then(|valid| partition.append(&valid.bytes))),
         }
     }
     let (outcome, receiver) = oneshot::channel();
-    partition.backlog.0.borrow_mut().push_back(Waiting { records, version, outcome });
+    partition.backlog.0.borrow_mut().push_back(Waiting { records, origin, outcome });
     if first {
         let priority = if is_slow { Priority::Background } else { Priority::Foreground };
         shard.env.runtime.spawn(priority, Box::pin(drain(shard.clone(), partition.clone())));
@@ -75,7 +84,7 @@ async fn drain(shard: Rc<Shard>, partition: Rc<Partition>) {
     loop {
         shard.partitions.started_store().room().await;
         let next = partition.backlog.0.borrow_mut().pop_front().expect("the task ends with the backlog");
-        let valid = validate(&shard, next.records, &rules(&partition.settings()), next.version);
+        let valid = validate(&shard, next.records, &rules(&partition.settings()), next.origin);
         // The client may have gone, and its batch counts all the same.
         let _ = next.outcome.send(valid.and_then(|valid| partition.append(&valid.bytes)));
         if partition.backlog.0.borrow().is_empty() {
@@ -85,9 +94,16 @@ async fn drain(shard: Rc<Shard>, partition: Rc<Partition>) {
     }
 }
 
-fn validate(shard: &Shard, records: Bytes, rules: &Rules, version: i16) -> Result<Valid, PartitionError> {
-    batch::validate(records, rules, version, shard.env.runtime.wall_clock_ms())
-        .map_err(|rejection| PartitionError::Rejected(Box::new(rejection)))
+fn validate(shard: &Shard, records: Bytes, rules: &Rules, origin: Origin) -> Result<Valid, PartitionError> {
+    match batch::validate(records, rules, origin.version, shard.env.runtime.wall_clock_ms()) {
+        Ok(valid) if valid.header.is_transactional() => Err(PartitionError::NoTransaction),
+        Ok(valid) => Ok(valid),
+        Err(mut rejection) => {
+            rejection.record_errors.truncate(origin.max_record_errors);
+            rejection.record_errors.shrink_to_fit();
+            Err(PartitionError::Rejected(Box::new(rejection)))
+        }
+    }
 }
 
 fn needs_recompression(records: &[u8], rules: &Rules) -> bool {

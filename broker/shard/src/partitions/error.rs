@@ -11,6 +11,9 @@ pub enum PartitionError {
     NotLeader,
     #[error("the batch is not valid: {}", .0.code)]
     Rejected(Box<Rejection>),
+    /// No marker would ever commit or abort it.
+    #[error("the batch is transactional, and its producer has no open transaction")]
+    NoTransaction,
     #[error(transparent)]
     Log(#[from] LogError),
 }
@@ -22,6 +25,7 @@ impl PartitionError {
                 ErrorCode::NOT_LEADER_OR_FOLLOWER
             }
             Self::Log(LogError::Invalid(_)) => ErrorCode::INVALID_RECORD,
+            Self::NoTransaction => ErrorCode::INVALID_TXN_STATE,
             Self::Rejected(rejection) => rejection.code,
             Self::Log(LogError::Sequence(SequenceError::OutOfOrder { .. })) => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
             Self::Log(LogError::Sequence(SequenceError::StaleEpoch { .. })) => ErrorCode::INVALID_PRODUCER_EPOCH,

@@ -16,7 +16,7 @@ use bobbin_storage::{LogError, LogSpec, Store};
 use futures_util::{StreamExt, stream};
 use rustc_hash::FxHashMap;
 
-pub(crate) use admission::{Admission, admit};
+pub(crate) use admission::{Admission, Origin, admit};
 pub use error::PartitionError;
 pub use partition::Partition;
 pub(crate) use partition::{Alarm, Watch};

@@ -19,8 +19,8 @@ pub(super) const API: Api = Api { key: ProduceRequest::KEY, versions: ProduceReq
 
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 
-fn start(call: Call, mut body: Reader, reply_to: ReplyTo) -> Result<Answering, DecodeError> {
-    let request = ProduceRequest::decode(&mut body, call.version)?;
+fn start(call: Call, body: &mut Reader, reply_to: ReplyTo) -> Result<Answering, DecodeError> {
+    let request = ProduceRequest::decode(body, call.version)?;
     let wants_reply = request.acks != 0;
     let mut batches = Few::new();
     let responses =
