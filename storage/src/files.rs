@@ -4,7 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Duration;
 
 use bobbin_protocol::Offset;
 use bytes::Bytes;
@@ -16,11 +15,6 @@ pub(crate) const BLOCK: u64 = BLOCK_BYTES as u64;
 
 /// Ends the name of a file that is not yet whole.
 pub(crate) const UNFINISHED: &str = "tmp";
-
-/// `ENFILE` and `EMFILE`. A flood of connections can use up descriptors for a while, which says nothing about the disk.
-const OUT_OF_DESCRIPTORS: [i32; 2] = [23, 24];
-const DESCRIPTOR_RETRY: Duration = Duration::from_millis(100);
-const DESCRIPTOR_ATTEMPTS: usize = 600;
 
 /// No checkpoint or index comes near this, so a longer file is not ours.
 const WHOLE_FILE_MAX_BYTES: u64 = 1 << 30;
@@ -75,16 +69,7 @@ pub(crate) struct Files(pub Env);
 
 impl Files {
     pub async fn open(&self, path: &Path, open: Open, caching: Caching) -> Result<Handle, LogError> {
-        let mut attempts = 1;
-        loop {
-            let opened = self.0.disk.open(path, open, caching).await;
-            let code = opened.as_ref().err().and_then(|error| error.raw_os_error());
-            if attempts == DESCRIPTOR_ATTEMPTS || !code.is_some_and(|code| OUT_OF_DESCRIPTORS.contains(&code)) {
-                return Ok(Handle { file: opened.doing("open", path)?, path: path.into() });
-            }
-            attempts += 1;
-            self.0.runtime.sleep(DESCRIPTOR_RETRY).await;
-        }
+        Ok(Handle { file: self.0.disk.open(path, open, caching).await.doing("open", path)?, path: path.into() })
     }
 
     /// A folder that is not there counts as empty.

@@ -199,9 +199,6 @@ async fn open_journal(dir: &Rc<Dir>) -> Result<Rc<Journal>, LogError> {
         let message = String::from_utf8_lossy(&files.read_whole(&folder.join(&mark.name)).await?).into_owned();
         return Err(LogError::Io { action: "recover", file: folder, kind: std::io::ErrorKind::Other, message });
     }
-    if entries.iter().any(|entry| entry.name == Name::Control.of(dir.shared.config.shard.0)) {
-        return Err(LogError::Invalid("its journal has not been recovered"));
-    }
     Journal::open(dir.clone()).await
 }
 

@@ -7,6 +7,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Once;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bobbin_storage::env::{
     AlignedBuf, BLOCK_BYTES, Caching, DirEntry, Disk, File, LocalFuture, Open, Priority, Runtime, Space, Written,
@@ -16,8 +17,10 @@ use io_uring::types::FsyncFlags;
 use nix::sys::statvfs::statvfs;
 
 use super::driver::Driver;
-use super::ring::Ring;
 use super::syscalls::{self, Descriptor};
+
+/// Nothing announces a free descriptor, so a waiter looks this often.
+const DESCRIPTOR_POLL: Duration = Duration::from_millis(50);
 
 pub(super) struct RingDisk {
     driver: Rc<Driver>,
@@ -43,14 +46,20 @@ impl RingDisk {
         job: fn(&Path) -> io::Result<T>,
     ) -> LocalFuture<io::Result<T>> {
         let (driver, path) = (self.driver.clone(), path.to_owned());
-        Box::pin(async move { driver.side_thread.run(move || job(&path)).await })
+        Box::pin(async move {
+            let attempt = || {
+                let path = path.clone();
+                driver.side_thread.run(move || job(&path))
+            };
+            with_descriptor(&*driver, attempt).await
+        })
     }
 }
 
 impl Disk for RingDisk {
     fn open(&self, path: &Path, open: Open, caching: Caching) -> LocalFuture<io::Result<Rc<dyn File>>> {
         self.on_path(path, async move |driver, path| {
-            let descriptor = open_file(&driver.ring, path, open, caching).await?;
+            let descriptor = open_file(driver, path, open, caching).await?;
             Ok(Rc::new(RingFile { driver: driver.clone(), descriptor, caching }) as Rc<dyn File>)
         })
     }
@@ -58,7 +67,7 @@ impl Disk for RingDisk {
     fn create_dir(&self, path: &Path) -> LocalFuture<io::Result<()>> {
         self.on_path(path, async |driver, path| match syscalls::mkdir(&driver.ring, path).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                syscalls::open(&driver.ring, path, libc::O_PATH | libc::O_DIRECTORY).await.map(drop).or(Err(error))
+                open_path(driver, path, libc::O_PATH | libc::O_DIRECTORY).await.map(drop).or(Err(error))
             }
             result => result,
         })
@@ -85,7 +94,7 @@ impl Disk for RingDisk {
         self.on_path(path, async |driver, path| {
             // What `Path::parent` gives for a bare name.
             let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-            let dir = syscalls::open(&driver.ring, path, libc::O_RDONLY | libc::O_DIRECTORY).await?;
+            let dir = open_path(driver, path, libc::O_RDONLY | libc::O_DIRECTORY).await?;
             syscalls::fsync(&driver.ring, &dir, FsyncFlags::empty()).await
         })
     }
@@ -99,11 +108,35 @@ impl Disk for RingDisk {
     }
 }
 
-async fn open_file(ring: &Rc<Ring>, path: &Path, open: Open, caching: Caching) -> io::Result<Rc<Descriptor>> {
+/// Repeats `attempt` while descriptors are used up. A flood of connections can do that, which says nothing about the
+/// disk, and callers take any error for a failed disk.
+async fn with_descriptor<T, F>(runtime: &dyn Runtime, mut attempt: impl FnMut() -> F) -> io::Result<T>
+where
+    F: Future<Output = io::Result<T>>,
+{
+    static WARNING: Once = Once::new();
+    loop {
+        match attempt().await {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
+                WARNING.call_once(|| {
+                    tracing::warn!("storage waits for a file descriptor: {error}; raise `ulimit -n`");
+                })
+            }
+            result => return result,
+        }
+        runtime.sleep(DESCRIPTOR_POLL).await;
+    }
+}
+
+async fn open_path(driver: &Driver, path: &Path, flags: i32) -> io::Result<Rc<Descriptor>> {
+    with_descriptor(driver, || syscalls::open(&driver.ring, path, flags)).await
+}
+
+async fn open_file(driver: &Driver, path: &Path, open: Open, caching: Caching) -> io::Result<Rc<Descriptor>> {
     static WARNING: Once = Once::new();
     let flags = libc::O_RDWR | if open == Open::OrCreate { libc::O_CREAT } else { 0 };
     if caching == Caching::Direct {
-        match syscalls::open(ring, path, flags | libc::O_DIRECT).await {
+        match open_path(driver, path, flags | libc::O_DIRECT).await {
             Err(error) if error.raw_os_error() == Some(libc::EINVAL) => WARNING.call_once(|| {
                 tracing::warn!(
                     ?path,
@@ -113,7 +146,7 @@ async fn open_file(ring: &Rc<Ring>, path: &Path, open: Open, caching: Caching) -
             result => return result,
         }
     }
-    syscalls::open(ring, path, flags).await
+    open_path(driver, path, flags).await
 }
 
 fn list(path: &Path) -> io::Result<Vec<DirEntry>> {
@@ -197,7 +230,7 @@ impl RingFile {
         if syscalls::has_ftruncate(&self.driver.ring) {
             return syscalls::ftruncate(&self.driver.ring, &self.descriptor, len).await;
         }
-        let file = self.descriptor.duplicate()?;
+        let file = with_descriptor(&*self.driver, || std::future::ready(self.descriptor.duplicate())).await?;
         self.driver.side_thread.run(move || file.set_len(len)).await
     }
 }
@@ -258,5 +291,23 @@ impl<T> Drop for Unstoppable<T> {
         if let Some(steps) = self.steps.take().filter(|_| self.midway) {
             self.driver.spawn(Priority::Foreground, Box::pin(async { drop(steps.await) }));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bobbin_storage::sim::Sim;
+
+    use super::*;
+
+    #[test]
+    fn only_a_lack_of_descriptors_is_waited_out() {
+        let sim = Sim::new(0);
+        let process = sim.process(&sim.disk());
+        let mut codes = [libc::EMFILE, libc::ENFILE].repeat(1000).into_iter().chain([libc::EIO]);
+        let attempt = || std::future::ready(codes.next().map(io::Error::from_raw_os_error).map_or(Ok(()), Err));
+        let outcome = sim.block_on(with_descriptor(&*process.env().runtime, attempt));
+        assert_eq!(outcome.unwrap_err().raw_os_error(), Some(libc::EIO));
+        assert!(sim.now() >= DESCRIPTOR_POLL * 2000);
     }
 }

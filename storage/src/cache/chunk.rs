@@ -52,15 +52,23 @@ impl Drop for Allocation {
 struct Shelves {
     spare: [SegQueue<Allocation>; SIZES_BYTES.len()],
     used_bytes: AtomicUsize,
+    /// Of the chunks that are not spare: those in a cache, and those that a reader holds. One may be both.
+    cached_bytes: AtomicUsize,
+    lent_bytes: AtomicUsize,
 }
 
 /// Goes back to its pool with its last reference, on whichever thread that is.
 struct Loan {
     allocation: Option<Allocation>,
     shelves: Arc<Shelves>,
+    readers: AtomicUsize,
 }
 
 impl Loan {
+    fn size_bytes(&self) -> usize {
+        SIZES_BYTES[self.allocation().class]
+    }
+
     fn allocation(&self) -> &Allocation {
         self.allocation.as_ref().expect("only dropping takes it")
     }
@@ -84,16 +92,26 @@ impl ChunkPool {
     pub(super) fn take(&self, wanted_bytes: usize, budget_bytes: usize) -> Chunk {
         let class = SIZES_BYTES.iter().rposition(|&size| size <= wanted_bytes).unwrap_or(0);
         self.0.used_bytes.fetch_add(SIZES_BYTES[class], Relaxed);
+        self.0.cached_bytes.fetch_add(SIZES_BYTES[class], Relaxed);
         let allocation = self.0.spare[class].pop().unwrap_or_else(|| {
             self.trim(budget_bytes.saturating_sub(self.used_bytes()));
             Allocation::new(class)
         });
-        Chunk { loan: Arc::new(Loan { allocation: Some(allocation), shelves: self.0.clone() }), len: 0 }
+        let loan = Loan { allocation: Some(allocation), shelves: self.0.clone(), readers: AtomicUsize::new(0) };
+        Chunk { loan: Arc::new(loan), len: 0 }
     }
 
     /// Counts chunks that only a reader still holds, too.
     pub fn used_bytes(&self) -> usize {
         self.0.used_bytes.load(Relaxed)
+    }
+
+    pub fn cached_bytes(&self) -> usize {
+        self.0.cached_bytes.load(Relaxed)
+    }
+
+    pub fn lent_bytes(&self) -> usize {
+        self.0.lent_bytes.load(Relaxed)
     }
 
     pub fn spare_bytes(&self) -> usize {
@@ -123,7 +141,7 @@ impl Chunk {
     }
 
     pub fn capacity(&self) -> usize {
-        SIZES_BYTES[self.loan.allocation().class]
+        self.loan.size_bytes()
     }
 
     /// Appends as much as fits, and says how much that was.
@@ -140,9 +158,49 @@ impl Chunk {
         unsafe { std::slice::from_raw_parts(self.loan.allocation().start.as_ptr(), self.len) }
     }
 
+    /// For a write to the disk, during which the chunk stays in its cache.
     pub fn share(&self, range: Range<usize>) -> Bytes {
+        Bytes::from_owner(self.view(range))
+    }
+
+    /// For a reader, who may hold the whole chunk in memory for any length of time.
+    pub fn lend(&self, range: Range<usize>) -> Bytes {
+        if self.loan.readers.fetch_add(1, Relaxed) == 0 {
+            self.loan.shelves.lent_bytes.fetch_add(self.capacity(), Relaxed);
+        }
+        Bytes::from_owner(Lent(self.view(range)))
+    }
+
+    pub fn is_lent(&self) -> bool {
+        self.loan.readers.load(Relaxed) > 0
+    }
+
+    fn view(&self, range: Range<usize>) -> View {
         assert!(range.start <= range.end && range.end <= self.len);
-        Bytes::from_owner(View { loan: self.loan.clone(), range })
+        View { loan: self.loan.clone(), range }
+    }
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        self.loan.shelves.cached_bytes.fetch_sub(self.capacity(), Relaxed);
+    }
+}
+
+struct Lent(View);
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_ref()
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        let loan = &self.0.loan;
+        if loan.readers.fetch_sub(1, Relaxed) == 1 {
+            loan.shelves.lent_bytes.fetch_sub(loan.size_bytes(), Relaxed);
+        }
     }
 }
 
@@ -153,7 +211,7 @@ struct View {
 
 impl AsRef<[u8]> for View {
     fn as_ref(&self) -> &[u8] {
-        // SAFETY: `share` checked that the range is filled, and the loan keeps the memory from being used again.
+        // SAFETY: `view` checked that the range is filled, and the loan keeps the memory from being used again.
         unsafe {
             std::slice::from_raw_parts(self.loan.allocation().start.as_ptr().add(self.range.start), self.range.len())
         }

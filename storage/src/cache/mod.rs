@@ -5,6 +5,7 @@ mod chunk;
 mod recent;
 pub(crate) mod sweep;
 mod tail;
+mod tally;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -13,6 +14,7 @@ pub(crate) use buffers::Buffers;
 use chunk::ChunkPool;
 use recent::Recent;
 pub(crate) use tail::{Mark, Tail};
+use tally::Tally;
 
 use crate::env::Signal;
 use crate::files::SegmentKey;
@@ -24,7 +26,14 @@ const MODEST_KEEP_BYTES: u64 = 32 << 20;
 
 pub(crate) struct Memory {
     pub chunks: ChunkPool,
+    /// The tails' lists of their batches.
+    marks: Tally,
     pub tail_budget_bytes: usize,
+    /// For chunks that readers hold. Those outlast eviction, so they have a share that producers never wait for.
+    lent_budget_bytes: usize,
+    /// What readers get once that is used up.
+    copies: Tally,
+    copy_budget_bytes: usize,
     /// Logs that hold chunks.
     pub warm: RefCell<Vec<Rc<Replica>>>,
     /// All bytes ever appended: the clock by which chunks age.
@@ -44,11 +53,15 @@ pub(crate) struct Memory {
 impl Memory {
     pub fn new(budget_bytes: usize) -> Memory {
         let (cold_budget_bytes, index_budget_bytes) = (budget_bytes / 4, budget_bytes / 16);
-        // The last sixteenth is for the journal's buffer and the lists of cached batches.
-        let tail_budget_bytes = (budget_bytes / 8 * 5).max(1);
+        // The shares leave a thirty-second for the journal's buffer.
+        let tail_budget_bytes = (budget_bytes / 2).max(1);
         Memory {
             chunks: ChunkPool::default(),
+            marks: Tally::default(),
             tail_budget_bytes,
+            lent_budget_bytes: budget_bytes / 8,
+            copies: Tally::default(),
+            copy_budget_bytes: budget_bytes / 32,
             warm: RefCell::default(),
             appended_bytes: Cell::new(0),
             keep_bytes: Cell::new(MODEST_KEEP_BYTES.min(tail_budget_bytes as u64 / 2)),
@@ -62,12 +75,17 @@ impl Memory {
         }
     }
 
+    /// What eviction can free.
+    fn tail_bytes(&self) -> usize {
+        self.chunks.cached_bytes() + self.marks.bytes()
+    }
+
     pub fn has_room(&self) -> bool {
-        self.chunks.used_bytes() < self.tail_budget_bytes
+        self.tail_bytes() < self.tail_budget_bytes
     }
 
     pub fn needs_sweep(&self) -> bool {
-        self.chunks.used_bytes() >= self.sweep_at_bytes.get()
+        self.tail_bytes() >= self.sweep_at_bytes.get()
     }
 
     /// Notes that a reader went to the disk for bytes that lie `behind_bytes` before its log's cache.
@@ -85,6 +103,7 @@ impl Memory {
     }
 
     pub fn used_bytes(&self) -> usize {
-        self.chunks.used_bytes() + self.chunks.spare_bytes() + self.cold.used_bytes() + self.indexes.used_bytes()
+        let chunk_bytes = self.chunks.used_bytes() + self.chunks.spare_bytes();
+        chunk_bytes + self.marks.bytes() + self.copies.bytes() + self.cold.used_bytes() + self.indexes.used_bytes()
     }
 }

@@ -13,7 +13,7 @@ const SWEEP_STEP_BYTES: usize = 4 << 20;
 
 const TICK: Duration = Duration::from_secs(1);
 
-/// Readers on other threads cannot wake this one when they free a chunk, so a full cache is looked at this often.
+/// Writes do not wake this task when they make a chunk evictable, so a full cache is looked at this often.
 const FULL_POLL: Duration = Duration::from_millis(2);
 
 /// What an idle shard keeps for the next burst.
@@ -27,7 +27,7 @@ pub(crate) async fn run(shared: &Rc<Shared>) {
         sweep(shared, ager.idle_before);
         let step_bytes = SWEEP_STEP_BYTES.min(memory.tail_budget_bytes / 8).max(1);
         let full = !memory.has_room();
-        let sweep_at_bytes = (memory.chunks.used_bytes() + step_bytes).min(memory.tail_budget_bytes);
+        let sweep_at_bytes = (memory.tail_bytes() + step_bytes).min(memory.tail_budget_bytes);
         memory.sweep_at_bytes.set(if full { usize::MAX } else { sweep_at_bytes });
         memory.swept.notify();
         let deadline = if full { runtime.now() + FULL_POLL } else { ager.next_tick };
@@ -70,7 +70,7 @@ impl Ager {
 
 fn sweep(shared: &Rc<Shared>, idle_before: u64) {
     let memory = &shared.memory;
-    let is_tight = || memory.chunks.used_bytes() > memory.tail_budget_bytes / 4 * 3;
+    let is_tight = || memory.tail_bytes() > memory.tail_budget_bytes / 4 * 3;
     let (clock, keep_bytes) = (memory.appended_bytes.get(), memory.keep_bytes.get());
     evict(shared, clock.saturating_sub(keep_bytes).max(idle_before));
     for younger_bytes in [keep_bytes / 4, 0] {
@@ -79,7 +79,7 @@ fn sweep(shared: &Rc<Shared>, idle_before: u64) {
         }
     }
     if is_tight() {
-        flush_largest(shared, memory.chunks.used_bytes().saturating_sub(memory.tail_budget_bytes / 2));
+        flush_largest(shared, memory.tail_bytes().saturating_sub(memory.tail_budget_bytes / 2));
     }
 }
 

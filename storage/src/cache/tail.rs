@@ -10,9 +10,16 @@ use bytes::Bytes;
 
 use super::Memory;
 use super::chunk::Chunk;
+use super::tally::Counted;
 use crate::env::BLOCK_BYTES;
 use crate::files::block_start;
 use crate::log::ReadRequest;
+
+/// Bounds one read's hold on the core, and what one stalled reader takes of the share for copies.
+const COPY_MAX_BYTES: usize = 256 << 10;
+
+/// What a reader that must make progress gets even when all shares are used up.
+const COPY_MIN_BYTES: usize = 16 << 10;
 
 /// Where one cached batch lies.
 #[derive(Clone, Copy)]
@@ -45,6 +52,7 @@ pub(crate) struct Tail {
     chunks: VecDeque<Placed>,
     /// The batches that are here whole.
     marks: VecDeque<Mark>,
+    counted_marks: Option<Counted>,
     capacity_bytes: usize,
 }
 
@@ -63,13 +71,22 @@ impl Tail {
             }
         }
         self.marks.push_back(mark);
+        self.counted_marks.get_or_insert_with(|| memory.marks.count(0));
+        self.count_marks();
+    }
+
+    fn count_marks(&mut self) {
+        if let Some(counted) = &mut self.counted_marks {
+            counted.set(self.marks.capacity() * size_of::<Mark>());
+        }
     }
 
     fn chunk_for(&mut self, position: u64, coming_bytes: usize, memory: &Memory) -> &mut Placed {
         let fits = |last: &Placed| last.end() == position && last.chunk.len() < last.chunk.capacity();
         if !self.chunks.back().is_some_and(fits) {
             // Growing with what the log holds wastes at most a fifth.
-            let mut chunk = memory.chunks.take(coming_bytes.max(self.capacity_bytes / 4), memory.tail_budget_bytes);
+            let budget_bytes = memory.tail_budget_bytes.saturating_sub(memory.marks.bytes());
+            let mut chunk = memory.chunks.take(coming_bytes.max(self.capacity_bytes / 4), budget_bytes);
             let origin = block_start(position);
             chunk.append(&[0; BLOCK_BYTES][..(position - origin) as usize]);
             self.capacity_bytes += chunk.capacity();
@@ -95,7 +112,21 @@ impl Tail {
     }
 
     /// `None` if the batch that holds `request.from` is not here.
-    pub fn read(&self, request: &ReadRequest) -> Option<Vec<Bytes>> {
+    pub fn read(&self, request: &ReadRequest, memory: &Memory) -> Option<Vec<Bytes>> {
+        let range = self.range_for(request)?;
+        let unlent = self.overlaps(range.clone()).filter(|(chunk, _)| !chunk.is_lent());
+        let added_bytes: usize = unlent.map(|(chunk, _)| chunk.capacity()).sum();
+        if memory.chunks.lent_bytes() + added_bytes <= memory.lent_budget_bytes {
+            return Some(self.overlaps(range).map(|(chunk, part)| chunk.lend(part)).collect());
+        }
+        let room_bytes = memory.copy_budget_bytes.saturating_sub(memory.copies.bytes());
+        let least_bytes = if request.at_least_one { COPY_MIN_BYTES } else { 0 };
+        let max_bytes = request.max_bytes.min(room_bytes.clamp(least_bytes, COPY_MAX_BYTES));
+        let copy = self.slices(self.range_for(&ReadRequest { max_bytes, ..*request })?).collect::<Vec<_>>().concat();
+        Some(if copy.is_empty() { Vec::new() } else { vec![memory.copies.share(copy)] })
+    }
+
+    fn range_for(&self, request: &ReadRequest) -> Option<Range<u64>> {
         let at = self.marks.partition_point(|mark| mark.end_offset <= request.from);
         let first = self.marks.get(at).filter(|first| first.base_offset <= request.from)?;
         let mut limit = first.position.saturating_add(request.max_bytes as u64);
@@ -104,10 +135,10 @@ impl Tail {
         }
         let past = self.marks.partition_point(|mark| mark.end_offset <= request.below && mark.end_position <= limit);
         let end = if past > at { self.marks[past - 1].end_position } else { first.position };
-        Some(self.share(first.position..end).collect())
+        Some(first.position..end)
     }
 
-    /// What is here of `range`, by reference.
+    /// What is here of `range`, by reference, for a write to the disk.
     pub fn share(&self, range: Range<u64>) -> impl Iterator<Item = Bytes> {
         self.overlaps(range).map(|(chunk, part)| chunk.share(part))
     }
@@ -133,6 +164,10 @@ impl Tail {
         match self.start() {
             Some(start) => drop(self.marks.drain(..self.marks.partition_point(|mark| mark.position < start))),
             None => *self = Tail::default(),
+        }
+        if self.marks.len() < self.marks.capacity() / 4 {
+            self.marks.shrink_to(self.marks.len() * 2);
+            self.count_marks();
         }
     }
 }

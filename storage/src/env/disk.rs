@@ -1,7 +1,8 @@
 //! The one way to a disk.
 //!
 //! An operation starts no later than its future's first poll. Dropping the future abandons the result, not the
-//! operation. Operations in flight together may take effect in any order.
+//! operation. Operations in flight together may take effect in any order. One that needs a descriptor waits until
+//! there is one.
 
 use std::io;
 use std::path::Path;

@@ -56,7 +56,6 @@ pub(super) async fn run(journal: Rc<Journal>) -> Result<(), LogError> {
 
 struct Filling {
     handle: Handle,
-    first_sequence: u64,
     position: u64,
     len: u64,
 }
@@ -86,7 +85,7 @@ impl Committer {
         let Some(file) = file else { return Ok(None) };
         dir.changed.notify();
         let handle = dir.shared.files.open(&file.path(dir), Open::Existing, caching(&dir.shared)).await?;
-        Ok(Some(Filling { handle, first_sequence, position: 0, len: file.len }))
+        Ok(Some(Filling { handle, position: 0, len: file.len }))
     }
 
     /// False when it is time to stop.
@@ -110,7 +109,6 @@ impl Committer {
             draft: Draft::new(buffer, &mut self.table, WRITE_MAX_BYTES.min((file.len - file.position) as usize)),
             acks: &mut self.acks,
             sequence: self.link.sequence,
-            file_sequence: file.first_sequence,
             now: shared.runtime().now(),
             bulk_from_bytes: bulk_threshold_bytes(journal),
             sync_within: SYNC_AFTER,
@@ -199,7 +197,6 @@ struct Group<'a> {
     draft: Draft<'a>,
     acks: &'a mut Vec<Ack>,
     sequence: u64,
-    file_sequence: u64,
     now: Duration,
     bulk_from_bytes: u64,
     /// Zero if the write must be synced before it is acknowledged.
@@ -272,17 +269,16 @@ impl Group<'_> {
         self.draft.add(entry(state, kind, place), payload);
     }
 
-    /// Names the log in this file, and keeps the file until the log has had a checkpoint.
+    /// Names the log, and keeps the writes from this one on until the log has had a checkpoint.
     fn enrol(&mut self, log: &Rc<Replica>, state: &mut State) {
-        if state.journal.named_in.replace(self.file_sequence) != Some(self.file_sequence) {
+        if !std::mem::replace(&mut state.journal.pinned, true) {
+            state.journal.was_named = true;
             let mut name = Vec::new();
             log.identity.encode(&mut name);
             // Twice, since without a name the damage to it could not be laid at any log's door.
             for _ in 0..2 {
                 self.draft.add(entry(state, Kind::Name, (0, 0)), [&name[..]]);
             }
-        }
-        if !std::mem::replace(&mut state.journal.pinned, true) {
             let mut pins = self.journal.pins.borrow_mut();
             pins.push_back(Pin { sequence: self.sequence, since: self.now, log: log.clone() });
             self.journal.ring.borrow_mut().note_busy_logs(pins.len());

@@ -17,23 +17,23 @@ use std::ops::Range;
 use bobbin_protocol::batch::crc32c;
 use bytes::BufMut;
 
-use crate::codec::{self, Fields, Magic, VERSION};
+use crate::codec::{Fields, Magic, VERSION};
 use crate::env::{AlignedBuf, BLOCK_BYTES};
 
 const WRITE_MAGIC: Magic = *b"BBJW";
-const CONTROL_MAGIC: Magic = *b"BBJC";
 const HEADER_BYTES: usize = 48;
 const ENTRY_BYTES: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
-    /// Says which replica has this life. It comes before the life's first other entry in each file.
+    /// Says which replica has this life. It comes before the first entry that the log's last checkpoint may not
+    /// cover, so entries without one can be skipped.
     Name = 1,
     /// The log's bytes from `position`, in the segment that starts at `origin`. They need not be whole batches. A new
     /// origin means that the log has rolled.
     Data = 2,
-    /// The segments are synced up to the block of `position`, where a batch ends. The payload has the epoch history
-    /// since the checkpoint, and then that block's bytes.
+    /// The segments are synced up to the block of `position`, where a batch ends. The payload has the size of the
+    /// largest batch, the epoch history since the checkpoint, and then that block's bytes.
     Extent = 3,
     /// The log is deleted.
     Drop = 4,
@@ -168,28 +168,5 @@ impl Write {
             entries.push(Stored { entry, payload, is_intact });
         }
         Some(Write { link, crc, size_bytes: table_end.next_multiple_of(BLOCK_BYTES), entries })
-    }
-}
-
-/// Says which writes count. A journal without this file has none.
-#[derive(Clone, Copy)]
-pub(crate) struct Control {
-    pub generation: u64,
-    /// The first write of a file. Checkpoints cover all before it.
-    pub first_sequence: u64,
-}
-
-impl Control {
-    pub fn encode(&self) -> Vec<u8> {
-        codec::seal(CONTROL_MAGIC, |out| {
-            out.put_u64_le(self.generation);
-            out.put_u64_le(self.first_sequence);
-        })
-    }
-
-    pub fn decode(file: &[u8]) -> Result<Control, &'static str> {
-        codec::unseal(CONTROL_MAGIC, file, |fields| {
-            Some(Control { generation: fields.u64()?, first_sequence: fields.u64()? })
-        })
     }
 }

@@ -3,6 +3,7 @@
 //! Four tasks share a [`Journal`]. [`commit`] writes to it; [`upkeep`] syncs it, lengthens it, and frees its files.
 
 mod commit;
+mod control;
 pub(crate) mod format;
 mod ring;
 mod upkeep;
@@ -13,9 +14,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use format::Control;
+pub(crate) use control::Control;
 pub(crate) use ring::FILE_MAX_BYTES;
-use ring::Ring;
+use ring::{Ring, RingFile};
 
 use crate::config::Durability;
 use crate::dir::Dir;
@@ -36,7 +37,6 @@ pub(crate) fn folder(root: &Path) -> PathBuf {
 /// The files in [`folder`]. Each name starts with the number of a shard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Name {
-    Control,
     Writes(u32),
     /// Recovery failed, which every shard has to know.
     Offline,
@@ -45,7 +45,6 @@ pub(crate) enum Name {
 impl Name {
     pub fn of(self, shard: u16) -> String {
         match self {
-            Name::Control => format!("{shard}.control"),
             Name::Writes(number) => format!("{shard}.{number}.journal"),
             Name::Offline => format!("{shard}.offline"),
         }
@@ -54,7 +53,6 @@ impl Name {
     pub fn parse(name: &str) -> Option<(u16, Name)> {
         let (shard, rest) = name.split_once('.')?;
         let kind = match rest {
-            "control" => Name::Control,
             "offline" => Name::Offline,
             _ => Name::Writes(rest.strip_suffix(".journal")?.parse().ok()?),
         };
@@ -80,8 +78,7 @@ pub(crate) struct Standing {
     pub ending: Ending,
     /// It is in [`Journal::pins`].
     pinned: bool,
-    /// The first sequence of the last file that has its name.
-    named_in: Option<u64>,
+    was_named: bool,
     /// Records since the last sync that `flush.messages` forced.
     unflushed_records: i64,
 }
@@ -93,7 +90,7 @@ impl Standing {
 
     /// Whether the journal has an entry for the log. It takes no more once the log is being deleted.
     pub fn is_known(&self) -> bool {
-        self.named_in.is_some()
+        self.was_named
     }
 }
 
@@ -147,6 +144,9 @@ pub(crate) struct Journal {
     dir: Rc<Dir>,
     generation: u64,
     ring: RefCell<Ring>,
+    /// As the control file has it.
+    first_sequence: Cell<u64>,
+    control_turn: Permits,
     /// Oldest first.
     pins: RefCell<VecDeque<Pin>>,
     syncing: RefCell<Syncing>,
@@ -159,16 +159,24 @@ pub(crate) struct Journal {
 impl Journal {
     /// Starts a new generation. Recovery must have dealt with the last.
     pub async fn open(dir: Rc<Dir>) -> Result<Rc<Journal>, LogError> {
+        let (files, shard) = (&dir.shared.files, dir.shared.config.shard.0);
+        match Control::read(files, &dir.root, shard).await? {
+            None => Control::mark_clean(files, &dir.root, shard).await?,
+            Some(control) if control.is_clean() => {}
+            Some(_) => return Err(LogError::Invalid("its journal has not been recovered")),
+        }
         let journal = Rc::new(Journal {
             generation: dir.shared.runtime().random(),
             ring: RefCell::new(Ring::open(&dir).await?),
+            first_sequence: Cell::new(ring::FIRST_SEQUENCE),
+            control_turn: Permits::new(1),
             pins: RefCell::default(),
             syncing: RefCell::default(),
             sync_turn: Permits::new(1),
             extent_bytes: Cell::new(0),
             dir,
         });
-        journal.write_control(ring::FIRST_SEQUENCE).await?;
+        journal.write_control(ring::FIRST_SEQUENCE, None).await?;
         journal.spawn(Priority::Foreground, commit::run(journal.clone()));
         journal.spawn(Priority::Foreground, upkeep::keep_synced(journal.clone()));
         journal.spawn(Priority::Background, upkeep::keep_growing(journal.clone()));
@@ -189,9 +197,18 @@ impl Journal {
         self.extent_bytes.get() > self.dir.shared.config.journal_bytes
     }
 
-    async fn write_control(&self, first_sequence: u64) -> Result<(), LogError> {
-        let (shared, control) = (&self.dir.shared, Control { generation: self.generation, first_sequence });
-        shared.files.replace(&folder(&self.dir.root), &Name::Control.of(shared.config.shard.0), control.encode()).await
+    /// Stops counting the writes before `needed`, and takes a new file into the ring once the control file lists it.
+    async fn write_control(&self, needed: u64, new_file: Option<RingFile>) -> Result<(), LogError> {
+        let _turn = self.control_turn.take().await;
+        let (shared, first_sequence) = (&self.dir.shared, self.first_sequence.get().max(needed));
+        let files = self.ring.borrow().files().chain(new_file).collect();
+        let control = Control { generation: self.generation, first_sequence, files };
+        control.write(&shared.files, &self.dir.root, shared.config.shard.0).await?;
+        self.first_sequence.set(first_sequence);
+        if let Some(file) = new_file {
+            self.ring.borrow_mut().add(file);
+        }
+        Ok(())
     }
 
     /// Makes every finished write durable.
@@ -217,9 +234,7 @@ impl Journal {
         self.dir.check()?;
         self.pins.borrow_mut().clear();
         self.syncing.borrow_mut().files.clear();
-        let (shared, folder) = (&self.dir.shared, folder(&self.dir.root));
-        shared.files.remove(&folder.join(Name::Control.of(shared.config.shard.0))).await?;
-        shared.files.sync_dir(&folder).await
+        Control::mark_clean(&self.dir.shared.files, &self.dir.root, self.dir.shared.config.shard.0).await
     }
 
     /// Its size, and the part that a restart would replay.

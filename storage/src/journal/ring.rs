@@ -32,8 +32,8 @@ const DISK_SHARE: u64 = 8;
 const ZEROS_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Copy)]
-pub(super) struct RingFile {
-    number: u32,
+pub(crate) struct RingFile {
+    pub number: u32,
     pub len: u64,
 }
 
@@ -109,8 +109,15 @@ impl Ring {
             let first = ring.next_file();
             first.create(dir).await?;
             ring.add(first);
+        } else {
+            // A killed process may have left a file whose name is not yet durable.
+            files.sync_dir(&folder).await?;
         }
         Ok(ring)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = RingFile> {
+        self.live.iter().map(|&(file, _)| file).chain(self.free.iter().copied())
     }
 
     pub fn total_bytes(&self) -> u64 {

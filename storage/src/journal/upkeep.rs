@@ -49,12 +49,13 @@ pub(super) async fn keep_growing(journal: Rc<Journal>) -> Result<(), LogError> {
             return Ok(());
         }
         let file = ring.borrow().next_file();
-        match file.create(dir).await {
-            Ok(()) => ring.borrow_mut().add(file),
-            Err(error) => {
-                tracing::warn!("the journal stays at its present size, which may slow producers: {error}");
-                ring.borrow_mut().stop_growing();
-            }
+        let grown = async {
+            file.create(dir).await?;
+            journal.write_control(journal.first_sequence.get(), Some(file)).await
+        };
+        if let Err(error) = grown.await {
+            tracing::warn!("the journal stays at its present size, which may slow producers: {error}");
+            ring.borrow_mut().stop_growing();
         }
         dir.changed.notify();
     }
@@ -113,14 +114,17 @@ fn take_due(journal: &Journal) -> Vec<Pin> {
     due
 }
 
-/// A file may be written over only once the control file no longer counts its writes.
+/// Has the control file stop counting the writes that checkpoints cover. Only then may their files be written over, and
+/// damage to them no longer matters.
 async fn release(journal: &Journal) -> Result<(), LogError> {
-    let needed = journal.pins.borrow().front().map_or(u64::MAX, |pin| pin.sequence);
     let next_sequence = journal.syncing.borrow().written + 1;
-    let last = journal.ring.borrow().full_file_ends(next_sequence).take_while(|&end| end <= needed).enumerate().last();
-    if let Some((older, first_sequence)) = last {
-        journal.write_control(first_sequence).await?;
-        journal.ring.borrow_mut().release_oldest(older + 1);
+    let needed = journal.pins.borrow().front().map_or(next_sequence, |pin| pin.sequence);
+    let unneeded_files = journal.ring.borrow().full_file_ends(next_sequence).take_while(|&end| end <= needed).count();
+    if needed > journal.first_sequence.get() {
+        journal.write_control(needed, None).await?;
+    }
+    if unneeded_files > 0 {
+        journal.ring.borrow_mut().release_oldest(unneeded_files);
         journal.dir.changed.notify();
     }
     Ok(())

@@ -109,7 +109,7 @@ impl Log {
         read::cached(&self.0, request).ok().flatten()
     }
 
-    /// Whole batches, by reference; one may span parts. It may give fewer than would fit, and without
+    /// Whole batches, mostly by reference; one may span parts. It may give fewer than would fit, and without
     /// [`ReadRequest::at_least_one`] none while memory is short.
     pub async fn read(&self, request: &ReadRequest) -> Result<Vec<Bytes>, LogError> {
         read::read(&self.0, request).await

@@ -60,7 +60,7 @@ pub(super) fn cached(log: &Replica, request: &ReadRequest) -> Result<Option<Vec<
     if request.from >= request.below.min(state.contents.end) || (request.max_bytes == 0 && !request.at_least_one) {
         return Ok(Some(Vec::new()));
     }
-    let parts = state.tail.read(request);
+    let parts = state.tail.read(request, &log.shared().memory);
     log.shared().count(|stats| stats.cached_read_bytes += parts.iter().flatten().map(Bytes::len).sum::<usize>() as u64);
     Ok(parts)
 }

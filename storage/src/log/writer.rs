@@ -125,6 +125,7 @@ impl<'a> Writer<'a> {
             let state = self.log.state.borrow();
             let mut epochs = state.contents.epochs.clone();
             epochs.truncate_start(state.disk.checkpointed_offset);
+            payload.extend(state.contents.largest_batch_bytes.to_le_bytes());
             codec::put_sized(&mut payload, |out| epochs.encode(out));
         }
         if payload.len() + BLOCK_BYTES > EXTENT_PAYLOAD_MAX_BYTES {

@@ -2,7 +2,8 @@
 //!
 //! | case | what is found | outcome |
 //! |---|---|---|
-//! | clean stop | no control file | nothing to do |
+//! | clean stop | a control file that lists no files | nothing to do |
+//! | lost file | a listed file is missing or short, or there are files and no control file | the data folder goes offline |
 //! | whole chain | every write is sound | replayed |
 //! | torn tail | a bad write that none states as synced | it and all later ones are cut, and that is logged |
 //! | damaged payload | a bad payload in a write stated as synced | that log goes offline, unless a checkpoint or an extent covers it |
@@ -19,7 +20,7 @@ mod replay;
 mod scan;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use futures_util::future::join_all;
@@ -28,8 +29,7 @@ use crate::config::StoreConfig;
 use crate::dir::Dir;
 use crate::env::{DirEntry, Env};
 use crate::error::{LogError, StoreError};
-use crate::journal::format::Control;
-use crate::journal::{self, Name};
+use crate::journal::{self, Control, Name};
 use crate::shared::Shared;
 
 /// Deals with this shard's share of the journals that any number of shards left behind. Every shard must have finished
@@ -49,7 +49,8 @@ pub async fn recover(env: &Env, config: &StoreConfig) -> Result<(), StoreError> 
 async fn recover_dir(shared: &Rc<Shared>, root: &Path) -> Result<(), LogError> {
     let (files, config, folder) = (&shared.files, &shared.config, journal::folder(root));
     let entries = files.list(&folder).await?;
-    let shards: BTreeSet<_> = entries.iter().filter_map(|entry| Some(Name::parse(&entry.name)?.0)).collect();
+    let mut shards: BTreeSet<_> = entries.iter().filter_map(|entry| Some(Name::parse(&entry.name)?.0)).collect();
+    shards.extend(files.list(root).await?.iter().filter_map(|entry| Control::shard_of(&entry.name)));
     for shard in shards.into_iter().filter(|shard| shard % config.shard_count.max(1) == config.shard.0) {
         let dir = Dir::new(shared.clone(), root.to_owned());
         let old = OldJournal { dir, shard, entries: &entries };
@@ -58,6 +59,7 @@ async fn recover_dir(shared: &Rc<Shared>, root: &Path) -> Result<(), LogError> {
         match outcome {
             Err(error) if config.dirs.len() > 1 => {
                 tracing::error!("the data folder {root:?} is offline: {error}");
+                files.create_dir(&folder).await?;
                 files.replace(&folder, &Name::Offline.of(shard), error.to_string().into_bytes()).await?;
             }
             outcome => outcome?,
@@ -80,32 +82,53 @@ impl OldJournal<'_> {
         self.entries.iter().filter(is_own)
     }
 
-    async fn recover(&self) -> Result<(), LogError> {
-        let (shared, folder) = (&self.dir.shared, journal::folder(&self.dir.root));
-        if let Some(control) = self.files(|name| name == Name::Control).next() {
-            self.replay(&folder, &folder.join(&control.name)).await?;
-        }
-        let is_surplus = self.shard >= shared.config.shard_count;
-        let is_unwanted = |name| name == Name::Offline || (is_surplus && name != Name::Control);
-        if self.files(is_unwanted).next().is_some() {
-            // The control file must be gone for good before the writes that it counts.
-            shared.files.sync_dir(&folder).await?;
-        }
-        for entry in self.files(is_unwanted) {
-            shared.files.remove(&folder.join(&entry.name)).await?;
-        }
-        Ok(())
+    fn control_path(&self) -> PathBuf {
+        self.dir.root.join(Control::name(self.shard))
     }
 
-    async fn replay(&self, folder: &Path, control_path: &Path) -> Result<(), LogError> {
+    async fn recover(&self) -> Result<(), LogError> {
+        let (shared, root) = (&self.dir.shared, &self.dir.root);
+        match Control::read(&shared.files, root, self.shard).await? {
+            Some(control) if !control.is_clean() => self.replay(&control).await?,
+            None if self.files(|name| name != Name::Offline).next().is_some() => {
+                return Err(LogError::damaged(&self.control_path(), 0, "the file is missing"));
+            }
+            _ => {}
+        }
+        for entry in self.files(|name| name == Name::Offline) {
+            shared.files.remove(&journal::folder(root).join(&entry.name)).await?;
+        }
+        if self.shard >= shared.config.shard_count { self.remove().await } else { Ok(()) }
+    }
+
+    /// Each step is durable before the next, so that a crash leaves nothing that looks like a loss.
+    async fn remove(&self) -> Result<(), LogError> {
+        let (files, folder) = (&self.dir.shared.files, journal::folder(&self.dir.root));
+        files.create_dir(&folder).await?;
+        files.sync_dir(&self.dir.root).await?;
+        for entry in self.files(|name| name != Name::Offline) {
+            files.remove(&folder.join(&entry.name)).await?;
+        }
+        files.sync_dir(&folder).await?;
+        files.remove(&self.control_path()).await
+    }
+
+    /// Where a file that the control file lists is, if it is whole.
+    fn find(&self, number: u32, len: u64) -> Result<PathBuf, LogError> {
+        let path = journal::folder(&self.dir.root).join(Name::Writes(number).of(self.shard));
+        match self.files(|name| name == Name::Writes(number)).next() {
+            None => Err(LogError::damaged(&path, 0, "the file is missing")),
+            Some(entry) if entry.len < len => Err(LogError::damaged(&path, entry.len, "it ends early")),
+            Some(_) => Ok(path),
+        }
+    }
+
+    async fn replay(&self, control: &Control) -> Result<(), LogError> {
         let files = &self.dir.shared.files;
-        let control = files.read_whole(control_path).await?;
-        let control = Control::decode(&control).map_err(|problem| LogError::damaged(control_path, 0, problem))?;
-        let paths = self.files(|name| matches!(name, Name::Writes(_))).map(|entry| folder.join(&entry.name));
-        let chain = scan::scan(&self.dir.shared, control, control_path, paths.collect()).await?;
+        let paths = control.files.iter().map(|file| self.find(file.number, file.len)).collect::<Result<_, _>>()?;
+        let chain = scan::scan(&self.dir.shared, control, &self.control_path(), paths).await?;
         let found_damage = replay::replay(&self.dir, &chain).await?;
-        files.remove(control_path).await?;
-        files.sync_dir(folder).await?;
+        Control::mark_clean(files, &self.dir.root, self.shard).await?;
         // What the journal holds for a damaged log may be all there is of it.
         for part in chain.parts.iter().filter(|_| found_damage) {
             let kept = part.path.with_extension(format!("{:016x}.kept", control.generation));

@@ -32,9 +32,9 @@ pub(super) async fn replay(dir: &Rc<Dir>, chain: &Chain) -> Result<bool, LogErro
 
     let mut bytes = AlignedBuf::with_capacity(0);
     for part in &chain.parts {
-        bytes = scan::read(shared, &part.path, part.len as u64, bytes).await?;
-        let mut start = 0;
-        while start < part.len {
+        bytes = scan::read(shared, &part.path, part.end as u64, bytes).await?;
+        let mut start = part.start;
+        while start < part.end {
             let write = bytes.get(start..).and_then(|rest| Write::parse(rest, |_| true));
             let write = write.ok_or_else(|| LogError::damaged(&part.path, start as u64, "it reads differently now"))?;
             for stored in write.entries.iter().filter(|stored| stored.entry.kind == Kind::Data) {
@@ -55,7 +55,9 @@ pub(super) async fn replay(dir: &Rc<Dir>, chain: &Chain) -> Result<bool, LogErro
     }
     // A killed process may have left folders whose names are not yet durable.
     shared.files.sync_dir(&dir.root).await?;
-    tracing::info!("replayed the journal of {} partitions in {:?}", logs.len(), dir.root);
+    if !logs.is_empty() {
+        tracing::info!("replayed the journal of {} partitions in {:?}", logs.len(), dir.root);
+    }
     Ok(logs.values().any(|target| target.damage.is_some()))
 }
 
@@ -199,6 +201,7 @@ fn apply(log: &Replica, partial: &mut Vec<u8>, entry: &Entry, payload: &[u8]) ->
 async fn catch_up(log: &Replica, extent: &Found) -> Result<(), LogError> {
     let nonsense = || LogError::damaged(&log.folder(), 0, "the journal's extent does not fit the segments");
     let mut payload = Fields(extent.payload.as_ref().map_err(LogError::clone)?);
+    let largest_batch_bytes = payload.u64().ok_or_else(nonsense)?;
     let epochs = payload.sized().and_then(Epochs::decode).ok_or_else(nonsense)?;
     loop {
         let (mut view, at) = {
@@ -218,7 +221,7 @@ async fn catch_up(log: &Replica, extent: &Found) -> Result<(), LogError> {
                 opened => opened?.size().await?,
             };
         }
-        read_back(log, SegmentView { largest_batch_bytes: view.len, ..view }, at, &epochs).await?;
+        read_back(log, SegmentView { largest_batch_bytes, ..view }, at, &epochs).await?;
         let mut state = log.state.borrow_mut();
         if is_last {
             state.reset_positions();

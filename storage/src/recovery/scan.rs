@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use crate::env::{AlignedBuf, BLOCK_BYTES, Open};
 use crate::error::LogError;
 use crate::files::BLOCK;
-use crate::journal::format::{Control, Entry, Kind, Link, Write};
-use crate::journal::{self, FILE_MAX_BYTES};
+use crate::journal::format::{Entry, Kind, Link, Write};
+use crate::journal::{self, Control, FILE_MAX_BYTES};
 use crate::log::Identity;
 use crate::shared::Shared;
 
@@ -21,15 +21,18 @@ pub(super) struct Chain {
     pub logs: BTreeMap<u64, Summary>,
 }
 
-/// The start of a file, which writes of the chain fill.
+/// The stretch of a file that writes of the chain fill.
 pub(super) struct Part {
     pub path: PathBuf,
-    pub len: usize,
+    pub start: usize,
+    pub end: usize,
 }
 
 /// What has to be known about a log before its bytes are replayed.
 #[derive(Default)]
 pub(super) struct Summary {
+    /// It has a name entry, readable or not.
+    is_named: bool,
     pub identity: Option<Identity>,
     pub is_dropped: bool,
     /// Earlier ones are covered by it.
@@ -66,7 +69,7 @@ pub(super) fn bad_payload(path: &Path, position: usize) -> LogError {
 
 pub(super) async fn scan(
     shared: &Shared,
-    control: Control,
+    control: &Control,
     control_path: &Path,
     paths: Vec<PathBuf>,
 ) -> Result<Chain, LogError> {
@@ -85,7 +88,8 @@ pub(super) async fn scan(
             _ if later.link.sequence == next_sequence => (&*paths[later.file], later.start),
             Some(last) if last.file == later.file || later.start == 0 => (&*paths[last.file], last.end),
             None if later.start == 0 => (control_path, 0),
-            _ => (&*paths[later.file], 0),
+            None => (&*paths[later.file], later.start - BLOCK_BYTES),
+            Some(_) => (&*paths[later.file], 0),
         };
         if next_sequence <= synced {
             let problem = format!("journal write {next_sequence} was synced, but is unreadable or missing");
@@ -99,7 +103,7 @@ pub(super) async fn scan(
     Ok(summarise(seen, &paths))
 }
 
-fn find_writes(bytes: &[u8], control: Control, (file, path): (usize, &Path), seen: &mut Vec<Seen>) {
+fn find_writes(bytes: &[u8], control: &Control, (file, path): (usize, &Path), seen: &mut Vec<Seen>) {
     let counts = |link: &Link| link.generation == control.generation && link.sequence >= control.first_sequence;
     let mut start = 0;
     while start < bytes.len() {
@@ -122,10 +126,10 @@ fn find_writes(bytes: &[u8], control: Control, (file, path): (usize, &Path), see
 }
 
 /// How many writes form an unbroken chain. One with a bad payload belongs to it only if it was synced.
-fn count_sound(seen: &[Seen], control: Control, synced: u64) -> usize {
+fn count_sound(seen: &[Seen], control: &Control, synced: u64) -> usize {
     let is_sound = |at: usize| {
         let write = &seen[at];
-        let follows = at.checked_sub(1).map_or(write.start == 0, |last| seen[last].crc == write.link.previous_crc);
+        let follows = at.checked_sub(1).is_none_or(|last| seen[last].crc == write.link.previous_crc);
         follows
             && write.link.sequence - control.first_sequence == at as u64
             && (write.is_intact || write.link.sequence <= synced)
@@ -137,11 +141,12 @@ fn summarise(sound: Vec<Seen>, paths: &[PathBuf]) -> Chain {
     let mut chain = Chain::default();
     for write in sound {
         match chain.parts.last_mut() {
-            Some(part) if write.start > 0 => part.len = write.end,
-            _ => chain.parts.push(Part { path: paths[write.file].clone(), len: write.end }),
+            Some(part) if write.start > 0 => part.end = write.end,
+            _ => chain.parts.push(Part { path: paths[write.file].clone(), start: write.start, end: write.end }),
         }
         for found in write.others {
             let log = chain.logs.entry(found.entry.life).or_default();
+            log.is_named |= found.entry.kind == Kind::Name;
             match (found.entry.kind, &found.payload) {
                 (Kind::Name, Ok(name)) if log.identity.is_none() => log.identity = Identity::decode(name),
                 (Kind::Extent, _) => log.last_extent = Some(found),
@@ -150,5 +155,7 @@ fn summarise(sound: Vec<Seen>, paths: &[PathBuf]) -> Chain {
             }
         }
     }
+    // A name goes out of the chain only once a checkpoint covers the entries that it stood for.
+    chain.logs.retain(|_, log| log.is_named);
     chain
 }

@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 use std::path::Path;
+use std::time::Duration;
 
+use bobbin_storage::env::{Caching, Open};
 use bobbin_storage::{LogError, StoreError};
 use fastrand::Rng;
 
@@ -61,7 +63,7 @@ fn flip_in(suffix: &str, seeds: u64) -> usize {
         flip_somewhere(&rig, &path, &mut rng);
         let errors = reported(&mut rig, &stored);
         assert!(errors.iter().all(|error| matches!(error, LogError::Damaged { .. })), "{errors:?}");
-        assert!(errors.len() <= 1 || path.starts_with("/data/journal"), "{errors:?}");
+        assert!(errors.len() <= 1 || path.to_string_lossy().starts_with("/data/journal"), "{errors:?}");
         assert_eq!(reported(&mut rig, &stored).len(), errors.len(), "a restart does not hide it");
         reports.set(reports.get() + errors.len());
     });
@@ -111,4 +113,71 @@ fn missing_segment_or_checkpoint_is_damage_and_a_missing_index_is_not() {
         rig.sim.block_on(env.disk.remove_file(&rig.files_ending(suffix)[0])).unwrap();
         assert_eq!(reported(&mut rig, &stored).len(), errors, "{suffix}");
     }
+}
+
+#[test]
+fn lost_or_shortened_journal_file_is_damage_and_nothing_is_removed() {
+    let journal_files = crashed_node(0).0.files_ending(".journal");
+    assert!(journal_files.len() > 1);
+    let control = vec!["/data/journal.0.control".into()];
+    let each = journal_files.iter().map(|path| vec![path.clone()]);
+    for lost in each.chain([control, journal_files.clone(), Vec::new()]) {
+        let (mut rig, stored) = crashed_node(0);
+        let disk = rig.new_process().disk;
+        lost.iter().for_each(|path| rig.sim.block_on(disk.remove_file(path)).unwrap());
+        if lost == journal_files {
+            rig.sim.block_on(disk.remove_dir(Path::new("/data/journal"))).unwrap();
+        } else if lost.is_empty() {
+            let file = rig.sim.block_on(disk.open(&journal_files[0], Open::Existing, Caching::Direct)).unwrap();
+            rig.sim.block_on(file.set_len(4096)).unwrap();
+        }
+        let (before, blamed) = (rig.disk.files(), if lost.is_empty() { &journal_files } else { &lost });
+        let errors = reported(&mut rig, &stored);
+        assert!(matches!(&errors[..], [LogError::Damaged { file, .. }, _] if blamed.contains(file)), "{errors:?}");
+        assert_eq!(rig.disk.files(), before);
+    }
+}
+
+#[test]
+fn journal_files_lost_after_a_clean_stop_are_not_missed() {
+    let (mut rig, stored) = crashed_node(0);
+    let store = rig.start();
+    rig.sim.block_on(store.close());
+    let disk = rig.new_process().disk;
+    rig.files_ending(".journal").iter().for_each(|path| rig.sim.block_on(disk.remove_file(path)).unwrap());
+    assert_eq!(reported(&mut rig, &stored), []);
+}
+
+#[test]
+fn damage_to_a_write_that_checkpoints_cover_is_harmless() {
+    let mut rig = Rig::new(0);
+    let store = rig.start();
+    let logs = [0, 1].map(|index| rig.open(&store, spec(index)));
+    let mut stored = [Vec::new(), Vec::new()];
+    // Log 0 has its checkpoint while log 1 still needs the writes from the second on, one of which is an extent.
+    for (index, size, wait_s) in [(0, 10, 20), (1, 10, 0), (0, 300_000, 15), (1, 10, 1)] {
+        stored[index].extend(rig.produce(&store, &logs[index], &batch(wait_s, size)));
+        rig.sim.run_for(Duration::from_secs(wait_s));
+    }
+    rig.disk.power_loss();
+    rig.disk.flip_bit("/data/journal/0.0.journal", 0);
+    assert_eq!(reported(&mut rig, &stored), []);
+}
+
+#[test]
+fn flipped_length_in_an_extent_is_refused_before_it_is_read() {
+    let mut rig = Rig::new(0);
+    let store = rig.start();
+    let log = rig.open(&store, spec(0));
+    for _ in 0..2 {
+        (0..40).for_each(|n| drop(log.append(&batch(n, 10_000), crate::rig::EPOCH)));
+        rig.pause();
+    }
+    rig.disk.power_loss();
+    // The first checkpoint covers the first round. This adds 128 KiB to the length of the batch that follows.
+    let position = 40 * batch(0, 10_000).len() as u64;
+    rig.disk.flip_bit(&rig.files_ending(".log")[0], (position + 9) * 8 + 1);
+    let store = rig.start();
+    let error = rig.sim.block_on(store.open_log(spec(0))).err().unwrap();
+    assert!(error.to_string().contains("length is impossible"), "{error}");
 }

@@ -97,11 +97,11 @@ fn log_in_a_folder_that_cannot_be_recovered_is_not_made_anew() {
     let mut rig = Rig::with_dirs(0, &["/a", "/b"]);
     let store = rig.start();
     let stored = [0, 1].map(|index| rig.produce(&store, &rig.open(&store, spec(index)), &batch(0, 10)));
-    rig.disk.flip_bit("/a/journal/0.control", 70);
+    rig.disk.flip_bit("/a/journal.0.control", 70);
     let store = rig.start();
     assert!(rig.sim.block_on(store.open_log(spec(0))).is_err_and(|error| error.to_string().contains("0.control")));
     assert!(rig.read_all(&rig.open(&store, spec(1))).unwrap() == stored[1]);
-    rig.disk.flip_bit("/a/journal/0.control", 70);
+    rig.disk.flip_bit("/a/journal.0.control", 70);
     let store = rig.start();
     assert!(rig.read_all(&rig.open(&store, spec(0))).unwrap() == stored[0]);
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bobbin_protocol::Offset;
 use bobbin_storage::sim::Operation;
-use bobbin_storage::{Log, Store};
+use bobbin_storage::{Log, ReadRequest, Store};
 
 use crate::rig::{self, EPOCH, Rig, batch, request, spec};
 
@@ -63,18 +63,39 @@ fn memory_files_and_journal_stay_within_their_bounds() {
 }
 
 #[test]
-fn what_readers_hold_counts_until_they_let_go() {
+fn stalled_readers_neither_stop_producers_nor_exceed_the_budget() {
+    let mut rig = Rig::new(0);
+    rig.config.memory_bytes = 2 << 20;
+    let store = rig.start();
+    let (log, mut held) = (rig.open(&store, spec(0)), Vec::new());
+    for n in 0..200 {
+        rig.sim.block_on(store.room());
+        let from = log.end_offset();
+        let stored = rig::append(&log, &batch(n, 10), EPOCH).unwrap();
+        log.append(&batch(n, 50_000), EPOCH).unwrap();
+        held.push((log.read_cached(&request(from, 1)).unwrap(), stored));
+        let optional = ReadRequest { at_least_one: false, ..request(from, 1 << 20) };
+        held.extend(log.read_cached(&optional).map(|parts| (parts.clone(), parts.concat())));
+        assert!(store.stats().memory_bytes <= 2 << 20, "{:?}", store.stats());
+    }
+    assert!(held.iter().all(|(parts, stored)| parts.concat() == *stored));
+    drop(held);
+    let from = log.append(&batch(0, 10), EPOCH).unwrap().base_offset;
+    let [first, second] = [(); 2].map(|()| log.read_cached(&request(from, 1)).unwrap());
+    assert_eq!(first[0].as_ptr(), second[0].as_ptr(), "reads are by reference again");
+}
+
+#[test]
+fn list_of_cached_batches_counts_against_the_budget() {
     let mut rig = Rig::new(0);
     rig.config.memory_bytes = 1 << 20;
     let store = rig.start();
-    let (log, mut held) = (rig.open(&store, spec(0)), Vec::new());
+    let (log, batch) = (rig.open(&store, spec(0)), batch(0, 0));
     while store.has_room() {
-        let from = log.append(&batch(0, 20_000), EPOCH).unwrap().base_offset;
-        held.push(log.read_cached(&request(from, 1)).unwrap());
+        log.append(&batch, EPOCH).unwrap();
     }
-    rig.pause();
-    assert!(!store.has_room());
-    drop(held);
+    let least_bytes = log.end_offset().0 as u64 * (batch.len() as u64 + 32);
+    assert!(least_bytes <= store.stats().memory_bytes && least_bytes <= 512 << 10);
     rig.sim.block_on(store.room());
 }
 

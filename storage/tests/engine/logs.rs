@@ -15,7 +15,7 @@ fn new_log_touches_no_disk_until_it_has_data() {
     let store = rig.start();
     rig.open(&store, spec(0)).begin_epoch(EPOCH);
     rig.sim.block_on(store.close());
-    assert!(rig.disk.files().iter().all(|path| path.starts_with("/data/journal")));
+    assert!(rig.disk.files().iter().all(|path| path.to_string_lossy().starts_with("/data/journal")));
 }
 
 #[test]
@@ -186,7 +186,10 @@ fn strays_go_and_other_folders_stay() {
     let store = rig.start();
     rig.sim.block_on(store.remove_strays(|id| id.index == 1));
     let left = rig.sim.block_on(rig.process.env().disk.list(Path::new("/data"))).unwrap();
-    assert_eq!(left.iter().map(|entry| &entry.name[..]).collect::<Vec<_>>(), ["backup-1", "journal", "topic-1"]);
+    assert_eq!(
+        left.iter().filter(|entry| entry.is_dir).map(|entry| &entry.name[..]).collect::<Vec<_>>(),
+        ["backup-1", "journal", "topic-1"]
+    );
 }
 
 #[test]
