@@ -33,9 +33,10 @@ def parse_arguments() -> argparse.Namespace:
     for flag, default, meaning in [
         ("--rounds", 3, "measured runs of each workload on each broker"),
         ("--partitions", 6, "partitions of the topic"),
-        ("--record-bytes", 100, "size of a record"),
-        ("--records", 4_000_000, "records in a run at full load"),
-        ("--rate", 5000, "records a second in a run at a fixed rate"),
+        ("--record-bytes", 100, "size of a record at full load"),
+        ("--records", 2_000_000, "records in a run at full load"),
+        ("--rate", 10_000, "records a second in a run at a fixed rate"),
+        ("--rate-record-bytes", 1024, "size of a record at a fixed rate"),
         ("--rate-seconds", 10, "measured length of a run at a fixed rate; half as much again warms the tools up"),
         ("--warm-up-seconds", 150, "start no further round of warming Kafka after this long"),
     ]:
@@ -44,15 +45,19 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def workloads(arguments: argparse.Namespace) -> tuple[Workload, Workload]:
-    shape = arguments.partitions, arguments.record_bytes
+    shape = arguments.partitions, arguments.rate_record_bytes
     measured = arguments.rate * arguments.rate_seconds
     paced = Workload(*shape, measured + measured // 2, records_per_s=arguments.rate, warm_up_records=measured // 2)
-    return Workload(*shape, arguments.records), paced
+    return Workload(arguments.partitions, arguments.record_bytes, arguments.records), paced
 
 
 def choose_cpus() -> tuple[int, int]:
-    """The broker's, and the load's."""
-    allowed = sorted(os.sched_getaffinity(0))
+    """The broker's, and the load's.
+
+    A disk with one queue finishes writes on one CPU. If that were the load's, each would wait behind the load.
+    """
+    near_disk = machine.disk_interrupt_cpus(install.CACHE)
+    allowed = sorted(os.sched_getaffinity(0), key=lambda cpu: (cpu not in near_disk, cpu))
     if len(allowed) < 2:
         raise HarnessError("this needs two CPUs: one for the broker, and one for the load")
     return allowed[0], allowed[1]
@@ -91,8 +96,8 @@ def warm_up(kafka: Broker, every_workload: Sequence[Workload], limit_s: int) -> 
 def main() -> int:
     arguments = parse_arguments()
     full_load, fixed_rate = workloads(arguments)
-    broker_cpu, load_cpu = choose_cpus()
     install_kafka()
+    broker_cpu, load_cpu = choose_cpus()
     binary = install.bobbin("release")
     check_disk(full_load)
 
@@ -108,7 +113,7 @@ def main() -> int:
                     run = measure_aloud(f"round {number}", broker, workload, load_cpu)
                     by_broker.setdefault(broker.name, []).append(run)
 
-    print(report.render(runs[full_load], runs[fixed_rate], fixed_rate))
+    print(report.render(runs[full_load], full_load, runs[fixed_rate], fixed_rate))
     if not levelled_off:
         print("Kafka had not levelled off when its warm-up ended, so this may understate it: raise --warm-up-seconds.")
     return 0

@@ -29,6 +29,19 @@ class Ticks:
         return 100 * (self.stolen - earlier.stolen) / max(1, self.total - earlier.total)
 
 
+def disk_interrupt_cpus(folder: Path) -> set[int]:
+    """The CPUs that finish requests to the folder's disk. Empty if it is no plain PCI disk."""
+    device = folder.stat().st_dev
+    for parent in Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").resolve().parents:
+        irqs = [Path("/proc/irq", irq.name) for irq in parent.glob("msi_irqs/*")]
+        # Only these names are request queues; the device's other interrupts are for its set-up.
+        queues = [irq for irq in irqs if any(irq.glob("*-req.*")) or any(irq.glob("nvme*q[1-9]*"))]
+        if queues:
+            cpus = ((irq / "effective_affinity_list").read_text().strip() for irq in queues)
+            return {int(cpu) for cpu in cpus if cpu.isdecimal()}
+    return set()
+
+
 def pin(pid: int, cpu: int) -> None:
     for task in Path(f"/proc/{pid}/task").iterdir():
         # A thread may have ended, and the kernel lets nobody move an io_uring worker.

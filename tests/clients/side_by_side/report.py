@@ -15,14 +15,16 @@ on some virtual machines. Records a second at full load may be the limit of the 
 The kernel may run Bobbin's io_uring workers on any core; their time is in its CPU time."""
 
 
-def render(full_load: Runs, fixed_rate: Runs, paced: Workload) -> str:
-    at_rate = f"at {paced.records_per_s:,} records/s"
+def render(full_load: Runs, unpaced: Workload, fixed_rate: Runs, paced: Workload) -> str:
+    at_full = f"at full load ({unpaced.record_bytes} B)"
+    at_rate = f"at {paced.records_per_s:,} records/s ({paced.record_bytes} B)"
     steal = [run.steal_percent for runs in (*full_load.values(), *fixed_rate.values()) for run in runs]
     lines = [
-        f"| acks=all, {paced.record_bytes}-byte records, {paced.partitions} partitions | Bobbin | Kafka | ratio |",
+        f"| acks=all, {paced.partitions} partitions | Bobbin | Kafka | ratio |",
         "|---|---|---|---|",
-        _row("records per broker CPU-second, full load", full_load, lambda run: run.records_per_cpu_s),
-        _row("records a second, full load", full_load, lambda run: run.producer.records_per_s),
+        _row(f"records per broker CPU-second {at_full}", full_load, lambda run: run.records_per_cpu_s),
+        _row(f"records a second {at_full}", full_load, lambda run: run.producer.records_per_s),
+        _row(f"p99 latency {at_full}, ms", full_load, lambda run: run.producer.p99_ms),
         _row(f"p99 latency {at_rate}, ms", fixed_rate, lambda run: run.producer.p99_ms),
         _row(f"mean latency {at_rate}, ms", fixed_rate, lambda run: run.producer.mean_ms, decimals=2),
         _row(f"records per broker CPU-second {at_rate}", fixed_rate, lambda run: run.records_per_cpu_s),
