@@ -24,7 +24,7 @@ pub mod sim;
 mod stats;
 mod store;
 
-pub use config::{Durability, LogConfig, LogSpec, StoreConfig};
+pub use config::{CleanerConfig, Compaction, Durability, LogConfig, LogSpec, Retention, StoreConfig};
 pub use error::{LogError, StoreError};
 pub use log::{Appended, Log, ReadRequest, TimedOffset};
 pub use producers::SequenceError;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::future::select;
 
 use crate::cache::Memory;
-use crate::config::StoreConfig;
+use crate::config::{StoreConfig, Tunables};
 use crate::env::{Caching, Env, Priority, Runtime, Signal};
 use crate::files::{Files, OpenSegments};
 use crate::log::{Replica, ReplicaKey};
@@ -19,7 +19,11 @@ use crate::stats::StoreStats;
 const WRITERS_MAX: usize = 128;
 
 pub(crate) struct Shared {
+    /// As it was at the start.
     pub config: StoreConfig,
+    pub tunables: Cell<Tunables>,
+    /// Wakes the tasks that sleep for a tunable time, when those change or the store closes.
+    pub retuned: Signal,
     pub files: Files,
     pub segments: OpenSegments,
     pub memory: Memory,
@@ -51,6 +55,8 @@ impl Shared {
             closing: Cell::new(false),
             tasks: Cell::new(0),
             task_ended: Signal::default(),
+            tunables: Cell::new(config.tunables()),
+            retuned: Signal::default(),
             config,
         })
     }

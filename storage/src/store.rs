@@ -142,6 +142,12 @@ impl Store {
         }));
     }
 
+    /// Takes over the cleaner's settings, the check intervals and the producer expiry. The rest is fixed at the start.
+    pub fn reconfigure(&self, config: &StoreConfig) {
+        self.0.shared.tunables.set(config.tunables());
+        self.0.shared.retuned.notify();
+    }
+
     /// Whether producers may append. A slow disk or a full journal shows here too, since bytes then stay in memory.
     pub fn has_room(&self) -> bool {
         self.0.shared.memory.has_room()
@@ -162,6 +168,7 @@ impl Store {
         }
         shared.memory.sweep_wanted.notify();
         shared.memory.swept.notify();
+        shared.retuned.notify();
         self.0.dirs.iter().for_each(|(dir, _)| dir.wake_all());
         shared.tasks_ended().await;
         let logs: Vec<_> = shared.logs.borrow().values().cloned().collect();

@@ -62,7 +62,7 @@ impl Ager {
             shared.segments.age();
             let now_ms = shared.runtime().wall_clock_ms();
             for log in shared.logs.borrow().values() {
-                log.state.borrow_mut().contents.producers.expire(now_ms, shared.config.producer_expiry_ms);
+                log.state.borrow_mut().contents.producers.expire(now_ms, shared.tunables.get().producer_expiry_ms);
             }
         }
     }

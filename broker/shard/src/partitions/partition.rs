@@ -104,6 +104,7 @@ pub(super) fn log_config(settings: &TopicSettings) -> LogConfig {
         index_interval_bytes: settings.index_interval_bytes as _,
         flush_messages: settings.flush_messages as _,
         flush_ms: settings.flush_ms as _,
+        ..LogConfig::default()
     }
 }
 
