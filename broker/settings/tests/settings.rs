@@ -50,7 +50,7 @@ fn the_built_in_file_is_one_quiet_node_on_loopback() {
 fn kafkas_single_node_file_loads_with_one_list_of_keys_without_effect() {
     let Loaded { settings, warnings } = load_with(SINGLE_NODE, &[], &[]).unwrap();
     let [idle] = &warnings[..] else { panic!("{warnings:?}") };
-    assert_says(idle, &["no effect", "num.io.threads", "log.retention.hours"]);
+    assert_says(idle, &["no effect", "num.io.threads"]);
     assert!(!idle.contains("log.segment.bytes"));
     let listener = |name: &str, port, is_controller| Listener {
         name: name.to_owned(),

@@ -69,6 +69,8 @@ table! {
             "Default for a topic's compression.type.";
         COMPRESSION_GZIP_LEVEL: i32 = int("compression.gzip.level").or("-1").rule(Rule::GzipLevel).dynamic(),
             "Default for a topic's compression.gzip.level.";
+        COMPRESSION_LZ4_LEVEL: i32 = int("compression.lz4.level").or("9").between(1, 17).dynamic(),
+            "Default for a topic's compression.lz4.level.";
         COMPRESSION_ZSTD_LEVEL: i32 = int("compression.zstd.level").or("3").between(-131_072, 22).dynamic(),
             "Default for a topic's compression.zstd.level.";
         LOG_SEGMENT_BYTES: i32 = int("log.segment.bytes").or("1073741824").at_least(1_048_576).dynamic(),
@@ -89,6 +91,44 @@ table! {
             "Default for a topic's flush.ms.";
         LOG_FLUSH_SCHEDULER_INTERVAL_MS: i64 = long("log.flush.scheduler.interval.ms").or(NEVER),
             "Default for a topic's flush.ms, where log.flush.interval.ms is not set.";
+        LOG_CLEANUP_POLICY: Vec<String> = list("log.cleanup.policy").or("delete").one_of(&["compact", "delete"])
+            .dynamic(),
+            "Default for a topic's cleanup.policy.";
+        LOG_RETENTION_MS: Option<i64> = long("log.retention.ms").dynamic(),
+            "Default for a topic's retention.ms.";
+        LOG_RETENTION_MINUTES: Option<i32> = int("log.retention.minutes"),
+            "The same in minutes, where log.retention.ms is not set.";
+        LOG_RETENTION_HOURS: i32 = int("log.retention.hours").or("168"),
+            "The same in hours, where neither of the other two is set.";
+        LOG_RETENTION_BYTES: i64 = long("log.retention.bytes").or("-1").dynamic(),
+            "Default for a topic's retention.bytes.";
+        LOG_RETENTION_CHECK_INTERVAL_MS: i64 = long("log.retention.check.interval.ms").or("300000").at_least(1),
+            "How often to look for segments past their retention.";
+        LOG_INITIAL_TASK_DELAY_MS: i64 = long("log.initial.task.delay.ms").or("30000").at_least(0).internal(),
+            "How long after the start retention first looks.";
+        LOG_SEGMENT_DELETE_DELAY_MS: i64 = long("log.segment.delete.delay.ms").or("60000").at_least(0).dynamic(),
+            "Default for a topic's file.delete.delay.ms.";
+        LOG_CLEANER_ENABLE: bool = boolean("log.cleaner.enable").or("true"),
+            "Whether topics are compacted at all.";
+        LOG_CLEANER_BACKOFF_MS: i64 = long("log.cleaner.backoff.ms").or("15000").at_least(0).dynamic(),
+            "How long the cleaner rests when no partition is due.";
+        LOG_CLEANER_DEDUPE_BUFFER_SIZE: i64 = long("log.cleaner.dedupe.buffer.size").or("134217728").dynamic(),
+            "Memory for the cleaner's maps of keys, over all shards.";
+        LOG_CLEANER_IO_MAX_BYTES_PER_SECOND: f64 = double("log.cleaner.io.max.bytes.per.second")
+            .or("1.7976931348623157E308").dynamic(),
+            "How fast the cleaner may read and write, over all shards.";
+        LOG_CLEANER_DELETE_RETENTION_MS: i64 = long("log.cleaner.delete.retention.ms").or("86400000").at_least(0)
+            .dynamic(),
+            "Default for a topic's delete.retention.ms.";
+        LOG_CLEANER_MIN_CLEANABLE_RATIO: f64 = double("log.cleaner.min.cleanable.ratio").or("0.5")
+            .rule(Rule::Fraction(1.0)).dynamic(),
+            "Default for a topic's min.cleanable.dirty.ratio.";
+        LOG_CLEANER_MIN_COMPACTION_LAG_MS: i64 = long("log.cleaner.min.compaction.lag.ms").or("0").at_least(0)
+            .dynamic(),
+            "Default for a topic's min.compaction.lag.ms.";
+        LOG_CLEANER_MAX_COMPACTION_LAG_MS: i64 = long("log.cleaner.max.compaction.lag.ms").or(NEVER).at_least(1)
+            .dynamic(),
+            "Default for a topic's max.compaction.lag.ms.";
         FETCH_MAX_BYTES: i32 = int("fetch.max.bytes").or("57671680").at_least(1024),
             "The most record bytes in one fetch response, unless its first batch is larger.";
         MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS: i32 = int("max.incremental.fetch.session.cache.slots").or("1000")
@@ -98,6 +138,9 @@ table! {
             "The most partitions in one page of DescribeTopicPartitions.";
         PRODUCER_ID_EXPIRATION_MS: i32 = int("producer.id.expiration.ms").or("86400000").at_least(1).dynamic(),
             "An idempotent producer that is silent for this long is forgotten.";
+        PRODUCER_ID_EXPIRATION_CHECK_INTERVAL_MS: i32 = int("producer.id.expiration.check.interval.ms").or("600000")
+            .at_least(1).internal(),
+            "How often to look for producers to forget.";
         GROUP_INITIAL_REBALANCE_DELAY_MS: i32 = int("group.initial.rebalance.delay.ms").or("3000"),
             "How long an empty group waits for more members before its first rebalance.";
         GROUP_MIN_SESSION_TIMEOUT_MS: i32 = int("group.min.session.timeout.ms").or("6000"),
@@ -110,6 +153,10 @@ table! {
             "The longest note that may be committed with an offset.";
         OFFSETS_COMMIT_TIMEOUT_MS: i32 = int("offsets.commit.timeout.ms").or("5000").at_least(1),
             "How long an offset commit may wait for its write.";
+        OFFSETS_RETENTION_MINUTES: i32 = int("offsets.retention.minutes").or("10080").at_least(1),
+            "How long an empty group's offsets are kept.";
+        OFFSETS_RETENTION_CHECK_INTERVAL_MS: i64 = long("offsets.retention.check.interval.ms").or("600000").at_least(1),
+            "How often to look for offsets past their retention.";
         OFFSETS_TOPIC_NUM_PARTITIONS: i32 = int("offsets.topic.num.partitions").or("50").at_least(1),
             "Partitions in __consumer_offsets, fixed when it is created.";
         OFFSETS_TOPIC_REPLICATION_FACTOR: i16 = short("offsets.topic.replication.factor").or("3").at_least(1),
@@ -137,37 +184,9 @@ table! {
         SHARD_AWARE_LISTENER_NAMES: Vec<String> = list("shard.aware.listener.names").or("").own(),
             "The listeners that show each shard as a broker.";
     }
-    Status::NoEffect(Lack::Lz4Levels) => {
-        COMPRESSION_LZ4_LEVEL: i32 = int("compression.lz4.level").or("9").between(1, 17).dynamic(),
-            "Default for a topic's compression.lz4.level.";
-    }
-    Status::NoEffect(Lack::KafkaInternals) => {
-        PRODUCER_ID_EXPIRATION_CHECK_INTERVAL_MS: i32 = int("producer.id.expiration.check.interval.ms").or("600000")
-            .at_least(1).internal(),
-            "How often to look for producers to forget.";
-    }
     Status::NoEffect(Lack::Replication) => {
         MIN_INSYNC_REPLICAS: i32 = int("min.insync.replicas").or("1").at_least(1).dynamic(),
             "Default for a topic's min.insync.replicas.";
-    }
-    Status::NoEffect(Lack::Retention) => {
-        LOG_CLEANUP_POLICY: Vec<String> = list("log.cleanup.policy").or("delete").one_of(&["compact", "delete"])
-            .dynamic(),
-            "Default for a topic's cleanup.policy.";
-        LOG_RETENTION_MS: Option<i64> = long("log.retention.ms").dynamic(),
-            "Default for a topic's retention.ms.";
-        LOG_RETENTION_MINUTES: Option<i32> = int("log.retention.minutes"),
-            "The same in minutes, where log.retention.ms is not set.";
-        LOG_RETENTION_HOURS: i32 = int("log.retention.hours").or("168"),
-            "The same in hours, where neither of the other two is set.";
-        LOG_RETENTION_BYTES: i64 = long("log.retention.bytes").or("-1").dynamic(),
-            "Default for a topic's retention.bytes.";
-        LOG_RETENTION_CHECK_INTERVAL_MS: i64 = long("log.retention.check.interval.ms").or("300000").at_least(1),
-            "How often to look for segments past their retention.";
-        OFFSETS_RETENTION_MINUTES: i32 = int("offsets.retention.minutes").or("10080").at_least(1),
-            "How long an empty group's offsets are kept.";
-        OFFSETS_RETENTION_CHECK_INTERVAL_MS: i64 = long("offsets.retention.check.interval.ms").or("600000").at_least(1),
-            "How often to look for offsets past their retention.";
     }
     Status::NoEffect(Lack::Transactions) => {
         TRANSACTION_MAX_TIMEOUT_MS: i32 = int("transaction.max.timeout.ms").or("900000").at_least(1),

@@ -54,8 +54,6 @@ pub(crate) enum Status {
 /// Why a setting is not in effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Lack {
-    Retention,
-    Compaction,
     Transactions,
     Replication,
     NewGroups,
@@ -63,7 +61,6 @@ pub(crate) enum Lack {
     Quotas,
     TieredStorage,
     ShardAwareListeners,
-    Lz4Levels,
     JavaPlugins,
     JavaMetrics,
     KafkaInternals,
@@ -74,8 +71,6 @@ pub(crate) enum Lack {
 impl Lack {
     pub(crate) fn reason(self) -> &'static str {
         match self {
-            Lack::Retention => "Bobbin does not delete old records or offsets",
-            Lack::Compaction => "Bobbin does not compact topics",
             Lack::Transactions => "Bobbin has no transactions",
             Lack::Replication => "Bobbin runs as a single node",
             Lack::NewGroups => "Bobbin has only classic consumer groups",
@@ -83,7 +78,6 @@ impl Lack {
             Lack::Quotas => "Bobbin has no quotas or connection limits",
             Lack::TieredStorage => "Bobbin has no tiered storage",
             Lack::ShardAwareListeners => "Bobbin has no shard-aware listeners",
-            Lack::Lz4Levels => "Bobbin's lz4 has one level",
             Lack::JavaPlugins => "Bobbin cannot load Java plug-ins",
             Lack::JavaMetrics => "Bobbin serves its metrics on admin.listener",
             Lack::KafkaInternals => "Bobbin's threads and files are not Kafka's",

@@ -24,6 +24,9 @@ table! {
         COMPRESSION_GZIP_LEVEL: i32 = int("compression.gzip.level").or("-1").rule(Rule::GzipLevel)
             .inherits("compression.gzip.level"),
             "The level used when the broker compresses with gzip.";
+        COMPRESSION_LZ4_LEVEL: i32 = int("compression.lz4.level").or("9").between(1, 17)
+            .inherits("compression.lz4.level"),
+            "The level used when the broker compresses with lz4.";
         COMPRESSION_ZSTD_LEVEL: i32 = int("compression.zstd.level").or("3").between(-131_072, 22)
             .inherits("compression.zstd.level"),
             "The level used when the broker compresses with zstd.";
@@ -42,8 +45,6 @@ table! {
             "With log.durability=page-cache, sync after this many records.";
         FLUSH_MS: i64 = long("flush.ms").or(NEVER).at_least(0).inherits("log.flush.interval.ms"),
             "With log.durability=page-cache, sync a record within this long.";
-    }
-    Status::NoEffect(Lack::Retention) => {
         CLEANUP_POLICY: Vec<String> = list("cleanup.policy").or("delete").one_of(&["compact", "delete"])
             .inherits("log.cleanup.policy"),
             "Whether old records are deleted, compacted by key, or both. With compact, records need a key.";
@@ -54,8 +55,6 @@ table! {
         FILE_DELETE_DELAY_MS: i64 = long("file.delete.delay.ms").or("60000").at_least(0)
             .inherits("log.segment.delete.delay.ms"),
             "How long a dropped segment's files stay on disk.";
-    }
-    Status::NoEffect(Lack::Compaction) => {
         DELETE_RETENTION_MS: i64 = long("delete.retention.ms").or("86400000").at_least(0)
             .inherits("log.cleaner.delete.retention.ms"),
             "How long compaction keeps a tombstone.";
@@ -68,11 +67,6 @@ table! {
         MIN_CLEANABLE_DIRTY_RATIO: f64 = double("min.cleanable.dirty.ratio").or("0.5").rule(Rule::Fraction(1.0))
             .inherits("log.cleaner.min.cleanable.ratio"),
             "The share of uncompacted bytes that makes a partition due for compaction.";
-    }
-    Status::NoEffect(Lack::Lz4Levels) => {
-        COMPRESSION_LZ4_LEVEL: i32 = int("compression.lz4.level").or("9").between(1, 17)
-            .inherits("compression.lz4.level"),
-            "The level used when the broker compresses with lz4.";
     }
     Status::NoEffect(Lack::Replication) => {
         MIN_INSYNC_REPLICAS: i32 = int("min.insync.replicas").or("1").at_least(1).inherits("min.insync.replicas"),
