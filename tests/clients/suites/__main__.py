@@ -9,18 +9,38 @@ from harness import brokers, install
 from harness.brokers import Broker
 from harness.java import SHORT_LIVED_JVM
 from harness.process import HarnessError, run_main, tail
-from suites import confluent, franz_go, java_console, java_oracle, java_perf, java_topics, kcat, wire
+from suites import (
+    confluent,
+    franz_go,
+    java_admin,
+    java_compaction,
+    java_console,
+    java_groups,
+    java_oracle,
+    java_perf,
+    java_topics,
+    kcat,
+    wire,
+)
 from suites.model import Suite, Target
 from suites.runner import Outcome, run_check
 
 SUITES = {module.SUITE.name: module.SUITE for module in (
-    wire, kcat, confluent, java_topics, java_console, java_perf, franz_go, java_oracle,
+    wire, kcat, confluent, java_topics, java_console, java_perf, java_admin, java_groups, java_compaction,
+    franz_go, java_oracle,
 )}  # fmt: skip
 
 SHARD_COUNTS = {"quick": [2], "full": [1, 2, 4]}
 
-# Groups form at once, and a test can let a session expire. The Rust harness sets the same.
-SETTINGS = {"group.initial.rebalance.delay.ms": "0", "group.min.session.timeout.ms": "100"}
+# Groups form at once, and sessions expire and logs are cleaned soon. The Rust harness sets the same.
+SETTINGS = {
+    "group.initial.rebalance.delay.ms": "0",
+    "group.min.session.timeout.ms": "100",
+    "log.retention.check.interval.ms": "200",
+    "log.cleaner.backoff.ms": "200",
+    "log.initial.task.delay.ms": "100",
+    "log.cleaner.dedupe.buffer.size": "8388608",
+}
 
 
 class Table:
@@ -81,7 +101,7 @@ def brokers_for(arguments: argparse.Namespace) -> Iterator[tuple[str, AbstractCo
 def run_against(broker: Broker, label: str, suites: Sequence[Suite], full_tier: bool, table: Table) -> None:
     failed_before = len(table.failed)
     for suite in suites:
-        table.add_suite(label, suite, Target(broker.name, broker.bootstrap, full_tier))
+        table.add_suite(label, suite, Target(broker.name, broker.bootstrap, full_tier, broker.data))
         if broker.process.poll() is not None:
             raise HarnessError(f"{label} ended during {suite.name}:\n{tail(broker.log())}")
     if len(table.failed) > failed_before:

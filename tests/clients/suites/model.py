@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.admin import Admin
 from harness.process import HarnessError
@@ -18,6 +19,8 @@ class Target:
     name: str
     bootstrap: str
     full_tier: bool
+    # Its one data folder.
+    data: Path = Path()
 
     @functools.cached_property
     def admin(self) -> Admin:
