@@ -31,6 +31,8 @@ pub struct Image {
     pub cluster_id: Str,
     /// The lowest producer id that no node has been given.
     pub(crate) next_producer_id: i64,
+    /// The life of [`OFFSETS_TOPIC`] that last grew, and how many partitions it was made with.
+    pub(crate) group_partitions: Option<(TopicId, u32)>,
     nodes: BTreeMap<NodeId, Node>,
     by_name: BTreeMap<Str, Arc<Topic>>,
     /// The controller picks ids, so a client cannot aim at this hash.
@@ -100,6 +102,14 @@ impl Image {
 
     pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
         self.topic_by_id(id.topic)?.partition(id.index)
+    }
+
+    /// How many partitions of [`OFFSETS_TOPIC`] hold groups. Those added later hold none, as a group that hashed to
+    /// another partition would not find its offsets there.
+    pub fn group_partition_count(&self) -> usize {
+        let Some(topic) = self.topic(OFFSETS_TOPIC) else { return 0 };
+        let at_first = self.group_partitions.filter(|(id, _)| *id == topic.id);
+        at_first.map_or(usize::MAX, |(_, count)| count as usize).min(topic.partitions.len())
     }
 
     pub fn node(&self, id: NodeId) -> Option<&Node> {

@@ -14,7 +14,7 @@ mod record;
 mod topic_name;
 
 pub use codec::FormatError;
-pub use controller::{Controller, Deletion, NewTopic, Refusal, TopicDefaults, TopicRef};
+pub use controller::{Controller, Deletion, Growth, NewTopic, Refusal, TopicDefaults, TopicRef};
 pub use image::{
     Endpoint, Image, Node, OFFSETS_TOPIC, Partition, Replica, TRANSACTIONS_TOPIC, Topic, is_internal_topic,
 };

@@ -47,7 +47,7 @@ struct ConfigV1 {
     value: String,
 }
 
-/// Replaces some of a topic's partitions.
+/// Replaces some of a topic's partitions, or adds the next ones.
 #[derive(Archive, Serialize, Deserialize)]
 struct PartitionsV1 {
     topic: [u8; 16],
@@ -68,6 +68,13 @@ struct ReplicaV1 {
     node: i32,
     shard: u16,
     incarnation: u64,
+}
+
+/// How many partitions of the offsets topic hold groups.
+#[derive(Archive, Serialize, Deserialize)]
+struct GroupPartitionsV1 {
+    topic: [u8; 16],
+    count: u32,
 }
 
 #[derive(Archive, Serialize, Deserialize)]
@@ -102,6 +109,7 @@ impl Change {
         let mut change = Change::default();
         change.found(&image.cluster_id);
         change.producer_ids(image.next_producer_id);
+        image.group_partitions.into_iter().for_each(|(topic, count)| change.group_partitions(topic, count));
         image.nodes().for_each(|node| change.node(node));
         image.topics().for_each(|topic| change.topic(topic));
         change
@@ -139,6 +147,10 @@ impl Change {
         put(&mut self.0, Tag::PARTITIONS, &record);
     }
 
+    pub(crate) fn group_partitions(&mut self, topic: TopicId, count: u32) {
+        put(&mut self.0, Tag::GROUP_PARTITIONS, &GroupPartitionsV1 { topic: topic.0.0, count });
+    }
+
     pub(crate) fn remove_topic(&mut self, id: TopicId) {
         put(&mut self.0, Tag::REMOVE_TOPIC, &RemoveTopicV1 { id: id.0.0 });
     }
@@ -157,6 +169,10 @@ pub(crate) fn replay(image: &mut Image, mut records: &[u8]) -> Result<(), Format
             Tag::NODE => image.put_node(item.read::<NodeV1>()?.into_node()),
             Tag::TOPIC => image.put_topic(item.read::<TopicV1>()?.into_topic()?),
             Tag::PARTITIONS => item.read::<PartitionsV1>()?.apply(image)?,
+            Tag::GROUP_PARTITIONS => {
+                let GroupPartitionsV1 { topic, count } = item.read()?;
+                image.group_partitions = Some((TopicId(Uuid(topic)), count));
+            }
             Tag::REMOVE_TOPIC => drop(take_topic(image, item.read::<RemoveTopicV1>()?.id)?),
             Tag::PRODUCER_IDS => image.next_producer_id = item.read::<ProducerIdsV1>()?.next,
             other => return Err(other.unknown()),
@@ -203,6 +219,9 @@ impl PartitionsV1 {
     fn apply(self, image: &mut Image) -> Result<(), FormatError> {
         let mut topic = Arc::unwrap_or_clone(take_topic(image, self.topic)?);
         for changed in self.partitions {
+            if changed.index as usize == topic.partitions.len() {
+                topic.partitions.push(Partition::default());
+            }
             let place = topic.partitions.get_mut(changed.index as usize);
             *place.ok_or(FormatError::Inconsistent("a change to a partition that is not there"))? =
                 changed.into_partition();

@@ -14,6 +14,10 @@ pub struct Config {
     pub max_members: usize,
     /// `offset.metadata.max.bytes`.
     pub max_offset_metadata_bytes: usize,
+    /// `offsets.retention.minutes`.
+    pub offsets_retention_ms: i64,
+    /// `offsets.retention.check.interval.ms`.
+    pub retention_check_interval: Duration,
     /// The most that a record's key and value may hold together and still fit in a batch.
     pub max_record_bytes: usize,
 }
@@ -25,6 +29,8 @@ impl Default for Config {
             initial_rebalance_delay: Duration::from_secs(3),
             max_members: usize::MAX,
             max_offset_metadata_bytes: 4096,
+            offsets_retention_ms: 7 * 24 * 3_600_000,
+            retention_check_interval: Duration::from_secs(600),
             max_record_bytes: 1 << 20,
         }
     }

@@ -6,15 +6,18 @@ use std::time::Duration;
 use bobbin_protocol::messages::describe_groups_response::DescribedGroup;
 use bobbin_protocol::messages::leave_group_request::MemberIdentity;
 use bobbin_protocol::messages::list_groups_response::ListedGroup;
+use bobbin_protocol::messages::offset_delete_response::OffsetDeleteResponseTopic;
 use bobbin_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use bobbin_protocol::messages::offset_fetch_response::OffsetFetchResponseTopics;
 use bobbin_protocol::messages::{
-    HeartbeatRequest, JoinGroupRequest, OffsetCommitRequest, OffsetCommitResponse, SyncGroupRequest,
+    HeartbeatRequest, JoinGroupRequest, OffsetCommitRequest, OffsetCommitResponse, OffsetDeleteRequest,
+    SyncGroupRequest,
 };
 use bobbin_protocol::{ErrorCode, Str};
 
 use crate::classic::{ClassicGroup, Joiner, join_error, sync_error};
 use crate::config::Config;
+use crate::expiry::{ENTRIES_PER_SLICE, Sweep};
 use crate::offsets::{Catalog, Offsets, refuse_commit};
 use crate::outbox::{Answer, Held, Mark, Outbox, Ticket};
 use crate::records::{GroupRecord, MAX_STRING_BYTES};
@@ -34,6 +37,10 @@ pub struct Coordinator {
     groups: BTreeMap<Str, Group>,
     /// At most one entry for each group. A heartbeat does not touch it.
     wake_ups: BTreeSet<(Duration, Str)>,
+    /// Means nothing while there are no groups.
+    sweep: Sweep,
+    /// The latest tombstone of a group. A reply that says that a group is not there waits for it.
+    last_removal: Mark,
     outbox: Outbox,
 }
 
@@ -50,7 +57,14 @@ struct Group {
 impl Coordinator {
     /// A coordinator with no groups. [`Replay`](crate::Replay) makes one from a log.
     pub fn new(config: Config) -> Coordinator {
-        Coordinator { config, groups: BTreeMap::new(), wake_ups: BTreeSet::new(), outbox: Outbox::default() }
+        Coordinator {
+            config,
+            groups: BTreeMap::new(),
+            wake_ups: BTreeSet::new(),
+            sweep: Sweep::default(),
+            last_removal: Mark::default(),
+            outbox: Outbox::default(),
+        }
     }
 
     pub fn set_config(&mut self, config: Config) {
@@ -58,15 +72,30 @@ impl Coordinator {
     }
 
     pub(crate) fn restore(&mut self, now: Now, id: Str, record: Option<GroupRecord>, offsets: Offsets) {
-        self.groups.insert(id.clone(), Group { id: id.clone(), offsets, ..Default::default() });
+        self.create(now, &id, offsets);
         if let Some(record) = record {
             self.step(now, &id, |step, classic, _| *classic = ClassicGroup::restore(step, record));
         }
     }
 
-    fn create(&mut self, id: &str) {
+    fn create(&mut self, now: Now, id: &str, offsets: Offsets) {
+        if self.groups.is_empty() {
+            self.sweep = Sweep::starting_in(self.config.retention_check_interval, now.monotonic);
+        }
         let id = Str::copy_from(id);
-        self.groups.insert(id.clone(), Group { id, ..Default::default() });
+        self.groups.insert(id.clone(), Group { id, offsets, last_write: self.last_removal, ..Default::default() });
+    }
+
+    fn remove(&mut self, id: &str) {
+        let Some(group) = self.groups.remove(id) else { return };
+        self.last_removal = self.last_removal.max(group.last_write);
+        if let Some(at) = group.wake_at {
+            self.wake_ups.remove(&(at, group.id));
+        }
+    }
+
+    fn not_found<T>(&self) -> Held<Result<T, ErrorCode>> {
+        Held { reply: Err(ErrorCode::GROUP_ID_NOT_FOUND), after: self.last_removal }
     }
 
     /// Lets a group, if there is one, handle an event.
@@ -102,7 +131,7 @@ impl Coordinator {
             return self.refuse(ticket, join_error(request.member_id.clone(), code));
         }
         if is_new {
-            self.create(&request.group_id);
+            self.create(now, &request.group_id, Offsets::default());
         }
         self.step(now, &request.group_id, |step, classic, _| {
             if is_new {
@@ -160,19 +189,19 @@ impl Coordinator {
         }
         let is_new = request.generation_id_or_member_epoch < 0 && !self.groups.contains_key(id);
         if is_new {
-            self.create(id);
+            self.create(now, id, Offsets::default());
         }
         let outcome = self.step(now, id, |step, classic, offsets| match classic.authorize_commit(step, request) {
             Ok(()) => offsets.commit(step, request, version, catalog),
             Err(code) => refusal(code),
         });
         if is_new && self.groups.get(id).is_some_and(|group| group.offsets.is_empty()) {
-            self.groups.remove(id);
+            self.remove(id);
         }
         outcome.unwrap_or_else(|| {
             let is_modern = version >= GROUP_NOT_FOUND_VERSION;
             let code = if is_modern { ErrorCode::GROUP_ID_NOT_FOUND } else { ErrorCode::ILLEGAL_GENERATION };
-            Held { reply: refusal(code), after: Mark::default() }
+            Held { reply: refusal(code), after: self.last_removal }
         })
     }
 
@@ -183,7 +212,7 @@ impl Coordinator {
         version: i16,
         catalog: &impl Catalog,
     ) -> Held<Vec<OffsetFetchResponseTopics>> {
-        let unknown = Group::default();
+        let unknown = Group { last_write: self.last_removal, ..Default::default() };
         let group = self.groups.get(&request.group_id).unwrap_or(&unknown);
         let reply = match &request.topics {
             Some(topics) => group.offsets.fetch(topics, version, catalog),
@@ -196,7 +225,7 @@ impl Coordinator {
         let group = self.groups.get(group_id);
         Held {
             reply: group.map(|group| group.classic.describe(group.id.clone())),
-            after: group.map(|group| group.last_write).unwrap_or_default(),
+            after: group.map_or(self.last_removal, |group| group.last_write),
         }
     }
 
@@ -210,6 +239,39 @@ impl Coordinator {
         Held { reply: groups.collect(), after: self.written() }
     }
 
+    /// Handles one group of a DeleteGroups.
+    pub fn delete(&mut self, now: Now, group_id: &str) -> Held<Result<(), ErrorCode>> {
+        let outcome = self.step(now, group_id, |step, classic, offsets| {
+            if !classic.is_empty() {
+                return Err(ErrorCode::NON_EMPTY_GROUP);
+            }
+            offsets.delete_where(step, |_, _| true);
+            let is_gone = offsets.is_empty() && step.write_group_tombstone().is_ok();
+            if is_gone { Ok(()) } else { Err(ErrorCode::UNKNOWN_SERVER_ERROR) }
+        });
+        let outcome = outcome.unwrap_or_else(|| self.not_found());
+        if outcome.reply.is_ok() {
+            self.remove(group_id);
+        }
+        outcome
+    }
+
+    /// Handles OffsetDelete. Members of another protocol type than consumers' might be using any offset.
+    pub fn delete_offsets(
+        &mut self,
+        now: Now,
+        request: &OffsetDeleteRequest,
+        catalog: &impl Catalog,
+    ) -> Held<Result<Vec<OffsetDeleteResponseTopic>, ErrorCode>> {
+        let outcome = self.step(now, &request.group_id, |step, classic, offsets| {
+            if !classic.is_empty() && !classic.is_of_consumers() {
+                return Err(ErrorCode::NON_EMPTY_GROUP);
+            }
+            Ok(offsets.delete(step, &request.topics, catalog, |topic| classic.is_subscribed_to(topic)))
+        });
+        outcome.unwrap_or_else(|| self.not_found())
+    }
+
     /// Deletes the offsets of topics that `catalog` lacks. Call it after a load, and whenever a topic is deleted.
     pub fn forget_deleted_topics(&mut self, now: Now, catalog: &impl Catalog) {
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
@@ -217,20 +279,58 @@ impl Coordinator {
         }
     }
 
-    /// When [`expire`](Self::expire) may next have work. `None` while no group has members.
+    /// When [`expire`](Self::expire) may next have work. `None` while there are no groups.
     pub fn deadline(&self) -> Option<Duration> {
-        self.wake_ups.first().map(|&(at, _)| at)
+        let timeout = self.wake_ups.first().map_or(Duration::MAX, |&(at, _)| at);
+        (!self.groups.is_empty()).then(|| timeout.min(self.sweep.due_at))
     }
 
-    /// Acts on the timeouts that have passed.
+    /// Acts on the timeouts that have passed, and deletes offsets and groups that have outlived their retention.
     pub fn expire(&mut self, now: Now) {
-        while self.deadline().is_some_and(|at| at <= now.monotonic)
+        while self.wake_ups.first().is_some_and(|&(at, _)| at <= now.monotonic)
             && let Some((_, id)) = self.wake_ups.pop_first()
         {
             if let Some(group) = self.groups.get_mut(&id) {
                 group.wake_at = None;
             }
             self.step(now, &id, |step, classic, _| classic.expire(step));
+        }
+        if self.sweep.due_at <= now.monotonic {
+            self.sweep_slice(now);
+        }
+    }
+
+    fn sweep_slice(&mut self, now: Now) {
+        let mut entries = 0;
+        while let Some((id, group)) = self.groups.range::<Str, _>(self.sweep.rest()).next() {
+            if entries >= ENTRIES_PER_SLICE {
+                return;
+            }
+            entries += 1 + group.offsets.len();
+            let id = id.clone();
+            self.expire_offsets(now, &id);
+            self.sweep = Sweep::resuming_after(id, now.monotonic);
+        }
+        self.sweep = Sweep::starting_in(self.config.retention_check_interval, now.monotonic);
+    }
+
+    /// A group goes with its last offset, unless it has members or has just handed out an id to one.
+    fn expire_offsets(&mut self, now: Now, id: &str) {
+        let is_spent = self.step(now, id, |step, classic, offsets| {
+            let Some(age_from) = classic.offsets_age_from() else { return false };
+            let retention_ms = step.config.offsets_retention_ms;
+            offsets.delete_where(step, |topic, record| {
+                age_from.has_expired(record, now.wall_clock_ms, retention_ms) && !classic.is_subscribed_to(topic)
+            });
+            let is_spent = offsets.is_empty() && classic.is_idle();
+            if is_spent {
+                // If it does not fit, the group comes back at the next load with nothing in it, and expires again.
+                let _ = step.write_group_tombstone();
+            }
+            is_spent
+        });
+        if is_spent.is_some_and(|held| held.reply) {
+            self.remove(id);
         }
     }
 
@@ -245,6 +345,6 @@ impl Coordinator {
     }
 
     pub fn drain_answers(&mut self) -> impl Iterator<Item = (Ticket, Held<Answer>)> {
-        self.outbox.answers.drain(..)
+        std::mem::take(&mut self.outbox.answers).into_iter()
     }
 }

@@ -11,6 +11,7 @@
 mod classic;
 mod config;
 mod coordinator;
+mod expiry;
 mod offsets;
 mod outbox;
 mod placement;

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bobbin_protocol::messages::offset_commit_request::OffsetCommitRequestPartition;
 use bobbin_protocol::messages::offset_commit_response::{OffsetCommitResponsePartition, OffsetCommitResponseTopic};
+use bobbin_protocol::messages::offset_delete_request::OffsetDeleteRequestTopic;
+use bobbin_protocol::messages::offset_delete_response::{OffsetDeleteResponsePartition, OffsetDeleteResponseTopic};
 use bobbin_protocol::messages::offset_fetch_request::OffsetFetchRequestTopics;
 use bobbin_protocol::messages::offset_fetch_response::{OffsetFetchResponsePartitions, OffsetFetchResponseTopics};
 use bobbin_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
@@ -83,6 +85,10 @@ pub(crate) struct Offsets(BTreeMap<Str, BTreeMap<i32, OffsetRecord>>);
 impl Offsets {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.values().map(BTreeMap::len).sum()
     }
 
     pub fn set(&mut self, topic: &str, partition: i32, record: Option<OffsetRecord>) {
@@ -166,6 +172,54 @@ impl Offsets {
             })
         });
         topics.collect()
+    }
+
+    /// Deletes the offsets that an OffsetDelete names, but for those of topics that are `in_use`.
+    pub fn delete(
+        &mut self,
+        step: &mut Step,
+        topics: &[OffsetDeleteRequestTopic],
+        catalog: &impl Catalog,
+        in_use: impl Fn(&str) -> bool,
+    ) -> Vec<OffsetDeleteResponseTopic> {
+        let exists = |at: &OffsetDeleteResponsePartition| at.error_code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
+        let mut answers = Vec::new();
+        for OffsetDeleteRequestTopic { name, partitions } in topics {
+            let count = catalog.by_name(name).map(|facts| facts.partition_count);
+            let partitions = partitions.iter().map(|partition| partition.partition_index).map(|partition_index| {
+                let error_code = match usize::try_from(partition_index).is_ok_and(|index| index < count.unwrap_or(0)) {
+                    false => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+                    true if in_use(name) => ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC,
+                    true => self.delete_one(step, name, partition_index),
+                };
+                OffsetDeleteResponsePartition { partition_index, error_code }
+            });
+            let mut partitions: Vec<_> = partitions.collect();
+            // Kafka answers first for what does not exist.
+            partitions.sort_by_key(exists);
+            if count.is_none() || !partitions.is_empty() {
+                answers.push(OffsetDeleteResponseTopic { name: name.clone(), partitions });
+            }
+        }
+        answers.sort_by_key(|topic| topic.partitions.first().is_some_and(exists));
+        answers
+    }
+
+    fn delete_one(&mut self, step: &mut Step, topic: &str, partition: i32) -> ErrorCode {
+        let is_stored = self.0.get(topic).is_some_and(|partitions| partitions.contains_key(&partition));
+        if is_stored && step.write_offset(topic, partition, None).is_err() {
+            return ErrorCode::UNKNOWN_SERVER_ERROR;
+        }
+        self.set(topic, partition, None);
+        ErrorCode::NONE
+    }
+
+    /// Deletes the offsets that `doomed` picks. One whose tombstone does not fit in a batch stays, as it does in the log.
+    pub fn delete_where(&mut self, step: &mut Step, doomed: impl Fn(&str, &OffsetRecord) -> bool) {
+        self.0.retain(|name, partitions| {
+            partitions.retain(|&index, record| !doomed(name, record) || step.write_offset(name, index, None).is_err());
+            !partitions.is_empty()
+        });
     }
 
     /// Deletes offsets whose topic is gone, or has been made again: they would make a consumer skip the new records.

@@ -29,23 +29,30 @@ impl Replay {
         match Key::parse(key.unwrap_or_default())? {
             Key::Group(group) => {
                 let record = value.map(GroupRecord::parse).transpose()?;
-                self.groups.entry(group).or_default().record = record;
+                self.update(group, |stored| stored.record = record);
             }
             Key::Offset { group, topic, partition } => {
                 let record = value.map(OffsetRecord::parse).transpose()?;
-                self.groups.entry(group).or_default().offsets.set(&topic, partition, record);
+                self.update(group, |stored| stored.offsets.set(&topic, partition, record));
             }
         }
         Ok(())
+    }
+
+    /// A deleted group is dropped at once, so that a log full of them takes no memory to load.
+    fn update(&mut self, group: Str, change: impl FnOnce(&mut Stored)) {
+        let stored = self.groups.entry(group.clone()).or_default();
+        change(stored);
+        if stored.record.is_none() && stored.offsets.is_empty() {
+            self.groups.remove(&group);
+        }
     }
 
     /// Every member's session starts afresh at `now`, since nobody could send heartbeats meanwhile.
     pub fn finish(self, config: Config, now: Now) -> Coordinator {
         let mut coordinator = Coordinator::new(config);
         for (id, Stored { record, offsets }) in self.groups {
-            if record.is_some() || !offsets.is_empty() {
-                coordinator.restore(now, id, record, offsets);
-            }
+            coordinator.restore(now, id, record, offsets);
         }
         coordinator
     }

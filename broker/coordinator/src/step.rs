@@ -55,6 +55,12 @@ impl Step<'_> {
         Ok(())
     }
 
+    pub fn write_group_tombstone(&mut self) -> Result<(), TooLarge> {
+        let key = |out: &mut Vec<u8>| records::put_group_key(out, self.group_id);
+        self.last_write = self.outbox.write(self.config.max_record_bytes, key, |_| ()).ok_or(TooLarge)?;
+        Ok(())
+    }
+
     /// Writes an offset, or with `None` its tombstone.
     pub fn write_offset(&mut self, topic: &str, partition: i32, record: Option<&OffsetRecord>) -> Result<(), TooLarge> {
         let key = |out: &mut Vec<u8>| records::put_offset_key(out, self.group_id, topic, partition);

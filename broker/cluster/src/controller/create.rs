@@ -11,7 +11,7 @@ use super::placement::Load;
 use crate::{Partition, Replica, Topic, check_topic_name};
 
 /// Kafka's limit. It bounds the memory and the time that a few bytes of request can ask for.
-const MAX_PARTITIONS_PER_REQUEST: u64 = 10_000;
+pub(super) const MAX_PARTITIONS_PER_REQUEST: u64 = 10_000;
 
 /// Kafka keeps this name for its own metadata log, and tools that see it take it for that.
 const RESERVED_NAME: &str = "__cluster_metadata";
@@ -98,7 +98,6 @@ fn checked_configs(given: &[(Str, Option<Str>)]) -> Result<BTreeMap<String, Stri
     Ok(configs)
 }
 
-/// Stripes partitions over `nodes`, so that each leads its share.
 fn placed(request: &NewTopic, defaults: TopicDefaults, nodes: &[NodeId]) -> Result<Vec<Partition>, Refusal> {
     let copies = request.replication_factor.unwrap_or(defaults.replication_factor);
     let count = request.partitions.unwrap_or(defaults.partitions);
@@ -109,7 +108,12 @@ fn placed(request: &NewTopic, defaults: TopicDefaults, nodes: &[NodeId]) -> Resu
     if count <= 0 {
         return refuse(ErrorCode::INVALID_PARTITIONS, "Number of partitions was set to an invalid non-positive value.");
     }
-    if copies as usize > nodes.len() {
+    check_copies_fit(copies as usize, nodes)?;
+    Ok(striped(count as usize, copies as usize, nodes))
+}
+
+pub(super) fn check_copies_fit(copies: usize, nodes: &[NodeId]) -> Result<(), Refusal> {
+    if copies > nodes.len() {
         let message = format!(
             "Unable to replicate the partition {copies} time(s): The target replication factor of {copies} cannot be \
              reached because only {} broker(s) are registered.",
@@ -117,8 +121,13 @@ fn placed(request: &NewTopic, defaults: TopicDefaults, nodes: &[NodeId]) -> Resu
         );
         return refuse(ErrorCode::INVALID_REPLICATION_FACTOR, message);
     }
-    let stripe = |index: usize| (0..copies as usize).map(|copy| nodes[(index + copy) % nodes.len()]).collect();
-    Ok((0..count as usize).map(|index| new_partition(stripe(index))).collect())
+    Ok(())
+}
+
+/// Stripes partitions over `nodes`, so that each leads its share.
+pub(super) fn striped(count: usize, copies: usize, nodes: &[NodeId]) -> Vec<Partition> {
+    let stripe = |index: usize| (0..copies).map(|copy| nodes[(index + copy) % nodes.len()]).collect();
+    (0..count).map(|index| new_partition(stripe(index))).collect()
 }
 
 fn assigned(request: &NewTopic, nodes: &[NodeId]) -> Result<Vec<Partition>, Refusal> {
@@ -145,7 +154,7 @@ fn assigned(request: &NewTopic, nodes: &[NodeId]) -> Result<Vec<Partition>, Refu
     Ok(partitions.into_values().collect())
 }
 
-fn check_replicas(replicas: &[NodeId], copies: usize, nodes: &[NodeId]) -> Result<(), String> {
+pub(super) fn check_replicas(replicas: &[NodeId], copies: usize, nodes: &[NodeId]) -> Result<(), String> {
     if replicas.is_empty() {
         return Err("an empty replica list".to_owned());
     }
@@ -167,7 +176,7 @@ fn check_replicas(replicas: &[NodeId], copies: usize, nodes: &[NodeId]) -> Resul
     }
 }
 
-fn new_partition(nodes: Vec<NodeId>) -> Partition {
+pub(super) fn new_partition(nodes: Vec<NodeId>) -> Partition {
     let replica = |&node| Replica { node, shard: ShardId::FIRST, incarnation: FIRST_INCARNATION };
     let replicas = nodes.iter().map(replica).collect();
     Partition { leader: nodes.first().copied(), leader_epoch: LeaderEpoch(0), replicas, in_sync: nodes }

@@ -1,6 +1,7 @@
 //! Turns requests into records.
 
 mod create;
+mod grow;
 mod placement;
 #[cfg(test)]
 mod tests;
@@ -13,10 +14,11 @@ use std::sync::Arc;
 use bobbin_protocol::{ErrorCode, NodeId, Str, TopicId, Uuid};
 
 pub use create::{NewTopic, TopicDefaults};
+pub use grow::Growth;
 use placement::Load;
 
 use crate::topic_name::collision_key;
-use crate::{Change, Image, Node, Partition, Topic};
+use crate::{Change, Image, Node, OFFSETS_TOPIC, Partition, Topic};
 
 /// Kafka's block size. One metadata write serves this many producers, and a restart wastes what is left.
 const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
@@ -49,6 +51,9 @@ pub struct Deletion {
     pub id: TopicId,
     pub result: Result<(), Refusal>,
 }
+
+/// What became of one topic in a request for more partitions.
+type Grown = (Str, Result<(), Refusal>);
 
 /// Decides every change to the cluster's metadata.
 ///
@@ -180,6 +185,37 @@ impl Controller {
         self.change.topic(&topic);
         self.load.add(&topic, None);
         self.collisions.insert(collision_entry(&topic));
+        self.image.put_topic(topic);
+    }
+
+    /// Adds partitions to those of `topics` that pass every check, or with `validate_only`, says whether it would.
+    ///
+    /// There is one result for each distinct name, unless the request is refused as a whole.
+    pub fn create_partitions(&mut self, topics: Vec<Growth>, validate_only: bool) -> Result<Vec<Grown>, Refusal> {
+        let (repeated, requests) = grow::check_request(topics, &self.image)?;
+        let duplicate = |name| (name, Err(Refusal::new(ErrorCode::INVALID_REQUEST, "Duplicate topic name.")));
+        let mut results: Vec<_> = repeated.into_iter().map(duplicate).collect();
+        for request in requests {
+            let result = grow::build(&request, &self.image, &self.load).map(|topic| {
+                if !validate_only {
+                    self.grow_topic(topic);
+                }
+            });
+            results.push((request.name, result));
+        }
+        Ok(results)
+    }
+
+    fn grow_topic(&mut self, topic: Topic) {
+        if topic.name == OFFSETS_TOPIC {
+            let count = self.image.group_partition_count() as u32;
+            self.change.group_partitions(topic.id, count);
+            self.image.group_partitions = Some((topic.id, count));
+        }
+        let before = self.image.topic_by_id(topic.id).expect("only a topic that exists grows");
+        self.change.partitions(topic.id, topic.partitions.iter().enumerate().skip(before.partitions.len()));
+        self.load.remove(before);
+        self.load.add(&topic, None);
         self.image.put_topic(topic);
     }
 

@@ -57,6 +57,22 @@ impl Load {
         let here = partitions.iter_mut().flat_map(|partition| &mut partition.replicas).filter(|r| r.node == node);
         here.zip(shards.iter().cycle()).for_each(|(replica, shard)| replica.shard = *shard);
     }
+
+    /// Puts each of a topic's `added` replicas on `node` where the topic has fewest, and then on the least loaded shard.
+    pub fn spread_beside(&self, node: NodeId, present: &[Partition], added: &mut [Partition]) {
+        let Some(counts) = self.0.get(&node) else { return };
+        let mut shards: Vec<(usize, usize)> = counts.iter().map(|&in_all| (0, in_all)).collect();
+        for replica in present.iter().filter_map(|partition| partition.replica_on(node)) {
+            shards.get_mut(replica.shard.index()).into_iter().for_each(|(in_topic, _)| *in_topic += 1);
+        }
+        for replica in added.iter_mut().flat_map(|partition| &mut partition.replicas).filter(|r| r.node == node) {
+            let Some((index, counts)) = shards.iter_mut().enumerate().min_by_key(|(_, counts)| **counts) else {
+                return;
+            };
+            *counts = (counts.0 + 1, counts.1 + 1);
+            replica.shard = ShardId(index as u16);
+        }
+    }
 }
 
 fn replicas(topic: &Topic) -> impl Iterator<Item = &Replica> {

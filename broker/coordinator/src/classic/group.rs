@@ -11,7 +11,7 @@
 //!
 //! The group is written to the log when it becomes Stable or Empty, and when a static member gets a new id.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bobbin_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
@@ -25,6 +25,8 @@ use bytes::Bytes;
 
 use super::member::{Joiner, Member, Terms, millis};
 use super::roster::Roster;
+use super::subscription::{self, CONSUMER_PROTOCOL_TYPE};
+use crate::expiry::AgeFrom;
 use crate::outbox::{Answer, Ticket};
 use crate::records::GroupRecord;
 use crate::step::{Step, TooLarge};
@@ -65,6 +67,8 @@ pub(crate) struct ClassicGroup {
     pending: BTreeMap<Str, Duration>,
     /// When members that have not asked for their assignment are removed.
     sync_deadline: Option<Duration>,
+    /// What this generation's members read, if they are consumers and it can be told.
+    topics: Option<BTreeSet<Str>>,
 }
 
 pub(crate) fn join_error(member_id: Str, error_code: ErrorCode) -> Answer {
@@ -90,6 +94,7 @@ impl ClassicGroup {
             roster,
             ..Default::default()
         };
+        group.note_topics();
         if group.roster.len() > step.config.max_members {
             group.rebalance(step);
         }
@@ -323,6 +328,7 @@ impl ClassicGroup {
         self.leader = leader.map(|member| member.id.clone());
         self.generation = self.generation.checked_add(1).unwrap_or(1);
         self.protocol = self.roster.vote();
+        self.note_topics();
         if self.roster.is_empty() {
             self.enter(step, Phase::Empty);
             // Without this record, a reload brings back members that then expire.
@@ -526,6 +532,37 @@ impl ClassicGroup {
             }
             Phase::Gathering { until, .. } | Phase::Joining { until } if until <= now => self.complete_join(step),
             _ => {}
+        }
+    }
+
+    // Keeping offsets.
+
+    pub fn is_empty(&self) -> bool {
+        self.phase == Phase::Empty
+    }
+
+    pub fn is_of_consumers(&self) -> bool {
+        self.protocol_type == CONSUMER_PROTOCOL_TYPE
+    }
+
+    fn note_topics(&mut self) {
+        let subscriptions = self.roster.iter().map(|member| member.metadata(self.protocol.as_ref()));
+        self.topics = if self.is_of_consumers() { subscription::topics_of(subscriptions) } else { None };
+    }
+
+    /// Consumers whose subscriptions are not known may be reading anything.
+    pub fn is_subscribed_to(&self, topic: &str) -> bool {
+        self.topics.as_ref().map_or(self.is_of_consumers(), |topics| topics.contains(topic))
+    }
+
+    /// How offsets age in topics that the group is not subscribed to. `None` while none may expire.
+    pub fn offsets_age_from(&self) -> Option<AgeFrom> {
+        match self.phase {
+            // It never had members, or its record is of a version that does not say when they left.
+            Phase::Empty if self.protocol_type.is_empty() || self.phase_since_ms < 0 => Some(AgeFrom::Commit),
+            Phase::Empty => Some(AgeFrom::Emptied { at_ms: self.phase_since_ms }),
+            Phase::Stable if self.is_of_consumers() => Some(AgeFrom::Commit),
+            _ => None,
         }
     }
 

@@ -6,6 +6,7 @@
 
 mod driver;
 mod error;
+mod grow;
 mod log;
 mod queue;
 #[cfg(test)]
@@ -25,6 +26,7 @@ use bobbin_storage::env::Priority;
 
 use self::driver::Driver;
 pub use self::error::StartError;
+pub use self::grow::create_partitions;
 use self::queue::Queue;
 use crate::{Shard, publish};
 

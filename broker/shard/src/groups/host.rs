@@ -67,6 +67,9 @@ impl Serving {
                 let _ = waiter.send(Serving::locate(&self.writer, held));
             }
         }
+        if self.parked.is_empty() {
+            self.parked.shrink_to_fit();
+        }
     }
 }
 
@@ -94,7 +97,7 @@ impl Host {
                 let writer = Writer::new(&self.settings, end);
                 let parked = FxHashMap::default();
                 self.enter(State::Serving(Box::new(Serving { coordinator, writer, parked, tickets_issued: 0 })));
-                // This step also starts the timer for restored members. If it fails, it unloads.
+                // This step also starts the timer for restored groups. If it fails, it unloads.
                 let image = shard.metadata.image();
                 let _ = self.apply(|coordinator, now| coordinator.forget_deleted_topics(now, &Topics(&image)));
             }
@@ -151,6 +154,10 @@ impl Host {
             initial_rebalance_delay: Duration::from_millis(count(&keys::GROUP_INITIAL_REBALANCE_DELAY_MS) as u64),
             max_members: count(&keys::GROUP_MAX_SIZE),
             max_offset_metadata_bytes: count(&keys::OFFSET_METADATA_MAX_BYTES),
+            offsets_retention_ms: i64::from(get(&keys::OFFSETS_RETENTION_MINUTES)) * 60_000,
+            retention_check_interval: Duration::from_millis(
+                self.settings.get(&keys::OFFSETS_RETENTION_CHECK_INTERVAL_MS).unsigned_abs(),
+            ),
             max_record_bytes: max_record_bytes(&self.partition),
         }
     }
@@ -250,7 +257,7 @@ impl Host {
         self.with_serving(|serving| serving.coordinator.deadline()).ok().flatten()
     }
 
-    /// Runs for as long as some group has a timeout.
+    /// Runs for as long as the coordinator has groups.
     async fn keep_time(self: Rc<Self>) {
         while let Some(deadline) = self.deadline() {
             let moved = self.changed.until(|| (self.deadline() != Some(deadline)).then_some(()));

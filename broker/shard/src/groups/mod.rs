@@ -23,7 +23,9 @@ use bobbin_protocol::{ErrorCode, NodeId, PartitionId};
 use crate::{Route, Shard};
 use catalog::Topics;
 use host::Host;
-pub use requests::{commit_offsets, describe, fetch_offsets, heartbeat, join, leave, list, sync};
+pub use requests::{
+    commit_offsets, delete, delete_offsets, describe, fetch_offsets, heartbeat, join, leave, list, sync,
+};
 
 /// This shard's coordinators.
 #[derive(Default)]
@@ -37,7 +39,7 @@ pub struct Groups {
 /// The node that coordinates `group`, if its partition exists and has a leader.
 pub fn coordinator_of(image: &Image, group: &str) -> Option<NodeId> {
     let partitions = &image.topic(OFFSETS_TOPIC)?.partitions;
-    partitions[partition_of(group, partitions.len())?].leader
+    partitions[partition_of(group, image.group_partition_count())?].leader
 }
 
 /// Loads the coordinators that a new image gives this shard, drops those that it takes away, and deletes the offsets of
@@ -72,7 +74,7 @@ pub fn stop(shard: &Shard) {
 fn route(shard: &Shard, group: &str) -> Result<Route, ErrorCode> {
     let image = shard.metadata.image();
     let topic = image.topic(OFFSETS_TOPIC).ok_or(ErrorCode::NOT_COORDINATOR)?;
-    let index = partition_of(group, topic.partitions.len()).ok_or(ErrorCode::NOT_COORDINATOR)?;
+    let index = partition_of(group, image.group_partition_count()).ok_or(ErrorCode::NOT_COORDINATOR)?;
     Route::to_leader(topic, index as i32, shard.node).map_err(|_| ErrorCode::NOT_COORDINATOR)
 }
 
@@ -95,6 +97,7 @@ fn host_at(shard: &Rc<Shard>, route: Route) -> Result<Rc<Host>, ErrorCode> {
 fn hosts(shard: &Rc<Shard>) -> Vec<Rc<Host>> {
     let image = shard.metadata.image();
     let Some(topic) = image.topic(OFFSETS_TOPIC) else { return Vec::new() };
-    let routes = (0..topic.partitions.len() as i32).filter_map(|index| Route::to_leader(topic, index, shard.node).ok());
+    let routes =
+        (0..image.group_partition_count() as i32).filter_map(|index| Route::to_leader(topic, index, shard.node).ok());
     routes.filter(|route| route.shard == shard.id).filter_map(|route| host_at(shard, route).ok()).collect()
 }

@@ -10,11 +10,12 @@ use bobbin_coordinator::{Answer, Joiner, refuse_commit};
 use bobbin_protocol::messages::describe_groups_response::DescribedGroup;
 use bobbin_protocol::messages::leave_group_request::MemberIdentity;
 use bobbin_protocol::messages::list_groups_response::ListedGroup;
+use bobbin_protocol::messages::offset_delete_response::OffsetDeleteResponseTopic;
 use bobbin_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use bobbin_protocol::messages::offset_fetch_response::OffsetFetchResponseTopics;
 use bobbin_protocol::messages::{
-    HeartbeatRequest, JoinGroupRequest, JoinGroupResponse, OffsetCommitRequest, OffsetCommitResponse, SyncGroupRequest,
-    SyncGroupResponse,
+    HeartbeatRequest, JoinGroupRequest, JoinGroupResponse, OffsetCommitRequest, OffsetCommitResponse,
+    OffsetDeleteRequest, SyncGroupRequest, SyncGroupResponse,
 };
 use bobbin_protocol::{ErrorCode, Str, Uuid};
 
@@ -110,6 +111,27 @@ pub async fn fetch_offsets(
         let image = owner.metadata.image();
         host.commit(host.ask(move |coordinator, _| coordinator.fetch_offsets(&request, version, &Topics(&image)))?)
             .await
+    })
+    .await
+}
+
+/// Resolves when the tombstones are committed. An `Err` may also be the group's refusal.
+pub async fn delete(shard: &Shard, group: Str) -> Result<(), ErrorCode> {
+    at_coordinator(shard, group.clone(), async move |_, host| {
+        host.commit(host.ask(|coordinator, now| coordinator.delete(now, &group))?).await?
+    })
+    .await
+}
+
+/// Resolves when the tombstones are committed. An `Err` may also be the group's refusal.
+pub async fn delete_offsets(
+    shard: &Shard,
+    request: OffsetDeleteRequest,
+) -> Result<Vec<OffsetDeleteResponseTopic>, ErrorCode> {
+    at_coordinator(shard, request.group_id.clone(), async move |owner, host| {
+        let image = owner.metadata.image();
+        host.commit(host.ask(move |coordinator, now| coordinator.delete_offsets(now, &request, &Topics(&image)))?)
+            .await?
     })
     .await
 }

@@ -1,5 +1,6 @@
 //! Requests about the cluster, its topics and its producer ids.
 
+mod create_partitions;
 mod create_topics;
 mod delete_topics;
 mod describe_cluster;
@@ -8,8 +9,8 @@ mod init_producer_id;
 mod metadata;
 
 use bobbin_protocol::messages::{
-    CreateTopicsRequest, DeleteTopicsRequest, DescribeClusterRequest, DescribeTopicPartitionsRequest,
-    InitProducerIdRequest, MetadataRequest,
+    CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest, DescribeClusterRequest,
+    DescribeTopicPartitionsRequest, InitProducerIdRequest, MetadataRequest,
 };
 
 use super::{Api, api};
@@ -17,6 +18,7 @@ use super::{Api, api};
 pub(super) const APIS: &[Api] = &[
     api!(MetadataRequest, metadata::handle),
     api!(CreateTopicsRequest, create_topics::handle),
+    api!(CreatePartitionsRequest, create_partitions::handle),
     api!(DeleteTopicsRequest, delete_topics::handle),
     api!(InitProducerIdRequest, init_producer_id::handle),
     api!(DescribeClusterRequest, describe_cluster::handle),

@@ -3,6 +3,7 @@
 //! ConsumerGroupHeartbeat and ConsumerGroupDescribe (KIP-848) are not offered. Admin clients then use DescribeGroups,
 //! and a consumer needs `group.protocol=classic`.
 
+mod delete_groups;
 mod describe_groups;
 mod find_coordinator;
 mod heartbeat;
@@ -10,13 +11,15 @@ mod join_group;
 mod leave_group;
 mod list_groups;
 mod offset_commit;
+mod offset_delete;
 mod offset_fetch;
 mod sync_group;
 
 use bobbin_protocol::ErrorCode;
 use bobbin_protocol::messages::{
-    DescribeGroupsRequest, FindCoordinatorRequest, HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest,
-    ListGroupsRequest, OffsetCommitRequest, OffsetFetchRequest, SyncGroupRequest,
+    DeleteGroupsRequest, DescribeGroupsRequest, FindCoordinatorRequest, HeartbeatRequest, JoinGroupRequest,
+    LeaveGroupRequest, ListGroupsRequest, OffsetCommitRequest, OffsetDeleteRequest, OffsetFetchRequest,
+    SyncGroupRequest,
 };
 
 use super::{Api, api};
@@ -31,6 +34,8 @@ pub(super) const APIS: &[Api] = &[
     api!(SyncGroupRequest, sync_group::handle),
     api!(DescribeGroupsRequest, describe_groups::handle),
     api!(ListGroupsRequest, list_groups::handle),
+    api!(DeleteGroupsRequest, delete_groups::handle),
+    api!(OffsetDeleteRequest, offset_delete::handle),
 ];
 
 /// A group with members needs a name. One that only keeps offsets does not, as old clients default to none.

@@ -1,0 +1,38 @@
+//! CreatePartitions, versions 0 to 3.
+//!
+//! Unlike Kafka, the answer waits until the partitions are served, and the request's timeout never cuts it short.
+//! Partitions added to `__consumer_offsets` never get groups. Kafka hashes groups over them from its next start, and
+//! so loses their offsets.
+
+use bobbin_cluster::{Growth, Refusal};
+use bobbin_protocol::messages::create_partitions_request::{CreatePartitionsAssignment, CreatePartitionsTopic};
+use bobbin_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
+use bobbin_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
+use bobbin_protocol::{ErrorCode, NodeId, Str};
+use bobbin_shard::controller;
+
+use crate::api::Call;
+
+pub(super) async fn handle(call: Call, request: CreatePartitionsRequest) -> CreatePartitionsResponse {
+    let names: Vec<Str> = request.topics.iter().map(|topic| topic.name.clone()).collect();
+    let topics = request.topics.into_iter().map(growth).collect();
+    let results = match controller::create_partitions(&call.shard, topics, request.validate_only).await {
+        Ok(results) => results.into_iter().map(|(name, result)| answer(name, result)).collect(),
+        Err(refusal) => names.into_iter().map(|name| answer(name, Err(refusal.clone()))).collect(),
+    };
+    CreatePartitionsResponse { results, ..Default::default() }
+}
+
+fn growth(CreatePartitionsTopic { name, count, assignments }: CreatePartitionsTopic) -> Growth {
+    let replicas = |assignment: CreatePartitionsAssignment| assignment.broker_ids.into_iter().map(NodeId).collect();
+    Growth { name, count, assignments: assignments.map(|given| given.into_iter().map(replicas).collect()) }
+}
+
+fn answer(name: Str, result: Result<(), Refusal>) -> CreatePartitionsTopicResult {
+    let (error_code, error_message) = match result {
+        Ok(()) => (ErrorCode::NONE, None),
+        // Given no message, a client shows its own for the code.
+        Err(Refusal { code, message }) => (code, (!message.is_empty()).then(|| message.into())),
+    };
+    CreatePartitionsTopicResult { name, error_code, error_message }
+}
