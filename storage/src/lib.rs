@@ -23,6 +23,7 @@ mod shared;
 pub mod sim;
 mod stats;
 mod store;
+mod usage;
 
 pub use config::{CleanerConfig, Compaction, Durability, LogConfig, LogSpec, Retention, StoreConfig};
 pub use error::{LogError, StoreError};
@@ -31,3 +32,4 @@ pub use producers::SequenceError;
 pub use recovery::recover;
 pub use stats::StoreStats;
 pub use store::Store;
+pub use usage::{DirUsage, LogUsage};

@@ -17,6 +17,7 @@ use crate::log::writer::Writer;
 use crate::log::{Contents, Identity, Log, Replica, ReplicaKey, folder, load};
 use crate::shared::Shared;
 use crate::stats::StoreStats;
+use crate::usage::{self, DirUsage};
 
 /// A handle to one shard's logs, journals and caches.
 #[derive(Clone)]
@@ -181,6 +182,11 @@ impl Store {
         shared.segments.clear();
         self.0.closed.set(true);
         shared.moved_signal.notify();
+    }
+
+    /// What this shard keeps in each data folder, in the order of [`StoreConfig::dirs`].
+    pub fn usage(&self) -> Vec<DirUsage> {
+        self.0.dirs.iter().map(|(dir, _)| usage::of(dir)).collect()
     }
 
     pub fn stats(&self) -> StoreStats {

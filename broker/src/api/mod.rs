@@ -7,6 +7,7 @@ mod api_versions;
 mod cluster;
 mod configs;
 mod groups;
+mod log_dirs;
 mod records;
 mod view;
 
@@ -23,7 +24,8 @@ use bytes::Bytes;
 
 pub(crate) use records::{SessionSlots, Sessions};
 
-const FAMILIES: [&[Api]; 5] = [records::APIS, groups::APIS, cluster::APIS, configs::APIS, &[api_versions::API]];
+const FAMILIES: [&[Api]; 6] =
+    [records::APIS, groups::APIS, cluster::APIS, configs::APIS, log_dirs::APIS, &[api_versions::API]];
 
 /// Topics, partitions, groups and the like that one request may name. It can name every partition of a large node.
 const MAX_ELEMENTS: usize = 250_000;

@@ -1,0 +1,78 @@
+//! DescribeLogDirs, versions 1 to 5.
+//!
+//! Folders come in the order of `log.dirs`, and topics and partitions sorted. No folder is ever cordoned. A folder that
+//! has failed on any shard is reported as offline, though other shards may still serve from it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
+
+use bobbin_cluster::Image;
+use bobbin_protocol::messages::describe_log_dirs_response::{
+    DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
+};
+use bobbin_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
+use bobbin_protocol::{ErrorCode, PartitionId};
+use bobbin_shard::Shard;
+use bobbin_storage::{DirUsage, LogUsage, Store};
+
+use super::public_name;
+use crate::api::Call;
+
+pub(super) async fn handle(call: Call, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse {
+    let (dirs, image) = (usage(&call.shard).await, call.shard.metadata.image());
+    let wanted = wanted(&image, &request);
+    let mut results = Vec::new();
+    for mut dir in dirs {
+        let log_dir = public_name(&dir.root).into();
+        let space = if dir.is_offline { None } else { call.shard.env.disk.space(&dir.root).await.ok() };
+        dir.logs.retain(|log| wanted.as_ref().is_none_or(|wanted| wanted.contains(&log.id)));
+        results.push(match space {
+            None => DescribeLogDirsResult { log_dir, error_code: ErrorCode::KAFKA_STORAGE_ERROR, ..Default::default() },
+            Some(space) => DescribeLogDirsResult {
+                log_dir,
+                topics: by_topic(&image, dir.logs),
+                total_bytes: space.total_bytes.try_into().unwrap_or(i64::MAX),
+                usable_bytes: space.free_bytes.try_into().unwrap_or(i64::MAX),
+                ..Default::default()
+            },
+        });
+    }
+    DescribeLogDirsResponse { results, ..Default::default() }
+}
+
+/// Each folder with the logs of all shards.
+async fn usage(shard: &Shard) -> Vec<DirUsage> {
+    let ask = |shard: Rc<Shard>| async move { shard.partitions.store().map(Store::usage) };
+    let merged = shard.peers.everywhere(ask).await.into_iter().flatten().reduce(|mut all, more| {
+        for (dir, more) in all.iter_mut().zip(more) {
+            dir.is_offline |= more.is_offline;
+            dir.logs.extend(more.logs);
+        }
+        all
+    });
+    merged.unwrap_or_default()
+}
+
+/// `None` stands for all partitions.
+fn wanted(image: &Image, request: &DescribeLogDirsRequest) -> Option<HashSet<PartitionId>> {
+    let known = request.topics.as_ref()?.iter().filter_map(|asked| Some((image.topic(&asked.topic)?.id, asked)));
+    let ids = known.flat_map(|(topic, asked)| asked.partitions.iter().map(move |&index| PartitionId { topic, index }));
+    Some(ids.collect())
+}
+
+fn by_topic(image: &Image, mut logs: Vec<LogUsage>) -> Vec<DescribeLogDirsTopic> {
+    logs.sort_unstable_by_key(|log| log.id);
+    let mut topics = BTreeMap::<&str, Vec<_>>::new();
+    for log in logs {
+        let Some(topic) = image.topic_by_id(log.id.topic) else { continue };
+        topics.entry(&topic.name).or_default().push(DescribeLogDirsPartition {
+            partition_index: log.id.index,
+            partition_size: log.size_bytes.try_into().unwrap_or(i64::MAX),
+            // The high watermark is never beyond the end of the leader's own log.
+            offset_lag: log.future_lag.unwrap_or(0),
+            is_future_key: log.future_lag.is_some(),
+        });
+    }
+    let topic = |(name, partitions): (&str, _)| DescribeLogDirsTopic { name: name.to_owned().into(), partitions };
+    topics.into_iter().map(topic).collect()
+}

@@ -1,0 +1,36 @@
+//! What one shard keeps in each data folder.
+
+use std::path::PathBuf;
+
+use bobbin_protocol::PartitionId;
+
+use crate::dir::Dir;
+
+/// One of `log.dirs`, as one shard sees it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DirUsage {
+    pub root: PathBuf,
+    pub is_offline: bool,
+    pub logs: Vec<LogUsage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LogUsage {
+    pub id: PartitionId,
+    /// Of its batches, wherever they are on their way to the segments.
+    pub size_bytes: u64,
+    /// For a copy in transit, how many offsets it is behind the log.
+    pub future_lag: Option<i64>,
+}
+
+pub(crate) fn of(dir: &Dir) -> DirUsage {
+    let mut logs = Vec::new();
+    for log in dir.shared.logs.borrow().values() {
+        let (state, id) = (log.state.borrow(), log.identity.key.id);
+        if !state.deleting && std::ptr::eq(&*log.dir, dir) {
+            let size_bytes = state.contents.segments.iter().map(|segment| segment.len).sum();
+            logs.push(LogUsage { id, size_bytes, future_lag: None });
+        }
+    }
+    DirUsage { root: dir.root.clone(), is_offline: dir.failure().is_some(), logs }
+}
