@@ -19,6 +19,7 @@ mod journal;
 mod log;
 pub mod producers;
 mod recovery;
+mod retention;
 mod shared;
 pub mod sim;
 mod stats;

@@ -161,9 +161,11 @@ impl Producers {
         producer.batches.push(Remembered { base_offset, timestamp, base_sequence, last_offset_delta });
     }
 
-    /// Forgets producers that have not written for `expiry_ms`.
-    pub fn expire(&mut self, now_ms: i64, expiry_ms: i64) {
+    /// Forgets producers that have not written for `expiry_ms`, and says how many.
+    pub fn expire(&mut self, now_ms: i64, expiry_ms: i64) -> usize {
+        let before = self.by_id.len();
         self.by_id.retain(|_, producer| now_ms.saturating_sub(producer.last_write_ms) < expiry_ms);
+        before - self.by_id.len()
     }
 
     /// Forgets batches that reach `end` or beyond, and producers that lose their last one.

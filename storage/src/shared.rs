@@ -13,6 +13,7 @@ use crate::config::{StoreConfig, Tunables};
 use crate::env::{Caching, Env, Priority, Runtime, Signal};
 use crate::files::{Files, OpenSegments};
 use crate::log::{Replica, ReplicaKey};
+use crate::retention::trash::Trash;
 use crate::stats::StoreStats;
 
 /// File systems merge syncs that are in flight together, so thousands of logs take little longer than a few.
@@ -22,11 +23,12 @@ pub(crate) struct Shared {
     /// As it was at the start.
     pub config: StoreConfig,
     pub tunables: Cell<Tunables>,
-    /// Wakes the tasks that sleep for a tunable time, when those change or the store closes.
+    /// Wakes the tasks that sleep for a tunable time, when those change, a file enters the trash or the store closes.
     pub retuned: Signal,
     pub files: Files,
     pub segments: OpenSegments,
     pub memory: Memory,
+    pub trash: Trash,
     pub stats: RefCell<StoreStats>,
     pub logs: RefCell<BTreeMap<ReplicaKey, Rc<Replica>>>,
     /// Logs that [`crate::Store::progress`] has yet to report.
@@ -47,6 +49,7 @@ impl Shared {
             files: Files(env),
             segments: OpenSegments::new(config.max_open_files.saturating_sub(2 * writers)),
             memory: Memory::new(config.memory_bytes),
+            trash: Trash::default(),
             stats: RefCell::default(),
             logs: RefCell::default(),
             moved: RefCell::default(),

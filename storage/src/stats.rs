@@ -13,6 +13,12 @@ pub struct StoreStats {
     pub checkpoints: u64,
     pub cached_read_bytes: u64,
     pub cold_read_bytes: u64,
+    /// Passes of retention over all logs.
+    pub retention_checks: u64,
+    /// By retention, or because the log's start passed them.
+    pub removed_segments: u64,
+    pub removed_bytes: u64,
+    pub expired_producers: u64,
 
     pub logs: u64,
     pub offline_logs: u64,
@@ -23,4 +29,6 @@ pub struct StoreStats {
     pub journal_size_bytes: u64,
     /// The part of the journals that a restart would replay.
     pub journal_live_bytes: u64,
+    /// Files of removed segments that wait for their delay.
+    pub trash_bytes: u64,
 }

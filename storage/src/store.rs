@@ -58,6 +58,8 @@ impl Store {
         let inner = Rc::new(Inner { shared, dirs, closed: Cell::new(false) });
         let kept = inner.clone();
         inner.shared.spawn(Priority::Foreground, async move { sweep::run(&kept.shared).await });
+        // In the foreground, since it holds locks that producers' writes need.
+        inner.shared.spawn(Priority::Foreground, crate::retention::run(inner.shared.clone()));
         Ok(Store(inner))
     }
 
@@ -200,6 +202,7 @@ impl Store {
             memory_bytes: shared.memory.used_bytes() as u64,
             journal_size_bytes: journals.clone().map(|(size, _)| size).sum(),
             journal_live_bytes: journals.map(|(_, live)| live).sum(),
+            trash_bytes: shared.trash.size_bytes(),
             ..*shared.stats.borrow()
         }
     }

@@ -26,6 +26,10 @@ const DEFAULT_OVERRIDES: &[(&str, &str)] = &[
     ("memory.bytes", "268435456"),
     ("group.initial.rebalance.delay.ms", "0"),
     ("group.min.session.timeout.ms", "100"),
+    ("log.retention.check.interval.ms", "200"),
+    ("log.initial.task.delay.ms", "100"),
+    ("log.cleaner.backoff.ms", "200"),
+    ("log.cleaner.dedupe.buffer.size", "8388608"),
 ];
 
 /// Enough of the log to show why a test failed, without burying its assertion.

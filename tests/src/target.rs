@@ -14,8 +14,8 @@ static TARGET: OnceLock<Target> = OnceLock::new();
 /// A Bobbin with two shards, or the one-node broker at `BOBBIN_TEST_BOOTSTRAP=host:port`.
 ///
 /// That broker is taken to be Kafka, unless `BOBBIN_TEST_BROKER=bobbin`. It must run with
-/// `group.initial.rebalance.delay.ms=0` and `group.min.session.timeout.ms=100`. Tests run in parallel, so each uses
-/// topics and groups of its own: see [`crate::unique_name`].
+/// the short delays and intervals that `docs/testing.md` lists. Tests run in parallel, so each uses topics and groups
+/// of its own: see [`crate::unique_name`].
 pub struct Target {
     address: SocketAddr,
     is_kafka: bool,

@@ -1,9 +1,10 @@
 //! Starts and stops all of a node's shards, in order, from the first of them.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use bobbin_settings::keys;
-use bobbin_storage::{Durability, Store, StoreConfig, StoreError};
+use bobbin_storage::{CleanerConfig, Durability, Store, StoreConfig, StoreError};
 
 use crate::controller::{self, Founding};
 use crate::{Shard, groups, partitions};
@@ -62,6 +63,27 @@ fn store_config(shard: &Shard, allowance: Allowance) -> StoreConfig {
         max_open_files: allowance.open_files,
         direct_io: allowance.direct_io,
         producer_expiry_ms: shard.settings.get(&keys::PRODUCER_ID_EXPIRATION_MS).into(),
+        producer_expiry_check_interval: millis(
+            shard.settings.get(&keys::PRODUCER_ID_EXPIRATION_CHECK_INTERVAL_MS).into(),
+        ),
+        retention_check_interval: millis(shard.settings.get(&keys::LOG_RETENTION_CHECK_INTERVAL_MS)),
+        initial_task_delay: millis(shard.settings.get(&keys::LOG_INITIAL_TASK_DELAY_MS)),
+        cleaner: cleaner_config(shard),
         ..StoreConfig::new(shard.settings.log_dirs(), shard.id, shard.peers.count())
     }
+}
+
+/// The cleaner's memory and bandwidth are the node's, so each shard gets an equal part.
+fn cleaner_config(shard: &Shard) -> CleanerConfig {
+    let (settings, shards) = (&shard.settings, shard.peers.count());
+    CleanerConfig {
+        enabled: settings.get(&keys::LOG_CLEANER_ENABLE),
+        backoff: millis(settings.get(&keys::LOG_CLEANER_BACKOFF_MS)),
+        map_bytes: settings.get(&keys::LOG_CLEANER_DEDUPE_BUFFER_SIZE).max(0) as usize / usize::from(shards),
+        max_bytes_per_second: settings.get(&keys::LOG_CLEANER_IO_MAX_BYTES_PER_SECOND) / f64::from(shards),
+    }
+}
+
+fn millis(ms: i64) -> Duration {
+    Duration::from_millis(ms.max(0) as u64)
 }

@@ -49,6 +49,11 @@ metrics! {
     journal_live_bytes: Level(|it| it.store.journal_live_bytes), "The part of the journal that a restart would replay.";
     segment_written_bytes: Total(|it| it.store.segment_written_bytes), "Bytes written to segments.";
     checkpoints: Total(|it| it.store.checkpoints), "Checkpoints written.";
+    retention_checks: Total(|it| it.store.retention_checks), "Passes of retention over all partitions.";
+    retention_removed_segments: Total(|it| it.store.removed_segments), "Segments removed by time, by size or by log start.";
+    retention_removed_bytes: Total(|it| it.store.removed_bytes), "Bytes in those segments.";
+    deleted_file_bytes: Level(|it| it.store.trash_bytes), "Disk space in files that wait out file.delete.delay.ms.";
+    expired_producers: Total(|it| it.store.expired_producers), "Idempotent producers that a partition has forgotten.";
     cached_read_bytes: Total(|it| it.store.cached_read_bytes), "Record bytes read from memory.";
     cold_read_bytes: Total(|it| it.store.cold_read_bytes), "Record bytes read from disk.";
     storage_memory_bytes: Level(|it| it.store.memory_bytes), "Memory in caches, read buffers and indexes.";

@@ -60,10 +60,6 @@ impl Ager {
             self.idle_before = std::mem::replace(&mut self.appended_bytes, memory.appended_bytes.get());
             memory.indexes.age();
             shared.segments.age();
-            let now_ms = shared.runtime().wall_clock_ms();
-            for log in shared.logs.borrow().values() {
-                log.state.borrow_mut().contents.producers.expire(now_ms, shared.tunables.get().producer_expiry_ms);
-            }
         }
     }
 }

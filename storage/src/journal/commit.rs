@@ -252,6 +252,11 @@ impl Group<'_> {
 
     fn take_data(&mut self, log: &Rc<Replica>, state: &mut State) {
         while pending_bytes(state) > 0 {
+            // Retention can leave nothing ahead but the gap before an empty segment.
+            if let Some(empty) = state.contents.segment_after(state.journal.logged).filter(|segment| segment.len == 0) {
+                state.journal.logged = empty.origin;
+                continue;
+            }
             self.enrol(log, state);
             let Some(segment) = state.contents.segment_after(state.journal.logged) else { break };
             let from = state.journal.logged.max(segment.origin);

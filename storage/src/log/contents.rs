@@ -25,6 +25,8 @@ pub(crate) struct Segment {
     pub max_timestamp: i64,
     /// Of its first batch; or the time of that append, if the batch has none.
     pub first_timestamp: i64,
+    /// The time of its last append, by which it expires if no batch has a timestamp.
+    pub appended_ms: i64,
     pub index: Index,
     /// With padding and reserved space. Not part of a checkpoint.
     pub file_len: u64,
@@ -32,7 +34,16 @@ pub(crate) struct Segment {
 
 impl Segment {
     fn new(base: Offset, origin: u64, index: Index) -> Segment {
-        Segment { base, origin, len: 0, max_timestamp: NO_TIMESTAMP, first_timestamp: NO_TIMESTAMP, index, file_len: 0 }
+        Segment {
+            base,
+            origin,
+            len: 0,
+            max_timestamp: NO_TIMESTAMP,
+            first_timestamp: NO_TIMESTAMP,
+            appended_ms: 0,
+            index,
+            file_len: 0,
+        }
     }
 
     pub fn end(&self) -> u64 {
@@ -45,16 +56,17 @@ impl Segment {
         out.put_u64_le(self.len);
         out.put_i64_le(self.max_timestamp);
         out.put_i64_le(self.first_timestamp);
+        out.put_i64_le(self.appended_ms);
         out.put_u32_le(self.index.stride_bytes);
         out.put_u32_le(self.index.salt);
     }
 
     fn decode(fields: &mut Fields) -> Option<Segment> {
         let (base, origin, len) = (Offset(fields.i64()?), fields.u64()?, fields.u64()?);
-        let (max_timestamp, first_timestamp) = (fields.i64()?, fields.i64()?);
+        let (max_timestamp, first_timestamp, appended_ms) = (fields.i64()?, fields.i64()?, fields.i64()?);
         let index = Index::new(fields.u32()?, fields.u32()?).saved_for(len);
         let sane = origin % BLOCK == 0 && origin.checked_add(len)? < 1 << 62;
-        sane.then_some(Segment { base, origin, len, max_timestamp, first_timestamp, index, file_len: len })
+        sane.then_some(Segment { base, origin, len, max_timestamp, first_timestamp, appended_ms, index, file_len: len })
     }
 }
 
@@ -131,6 +143,7 @@ impl Contents {
         }
         let slot = Slot { offset: batch.base_offset, position: active.len, max_timestamp_before: active.max_timestamp };
         active.len += batch.size_bytes as u64;
+        active.appended_ms = now_ms;
         active.index.cover(slot, active.len);
         active.max_timestamp = active.max_timestamp.max(batch.max_timestamp);
         self.end = batch.last_offset() + 1;

@@ -10,6 +10,7 @@ use super::writer::Writer;
 use super::{folder, index};
 use crate::error::LogError;
 use crate::journal::Ending;
+use crate::retention::removal;
 
 /// Removes the batch that holds `to`, and all after it.
 pub(super) async fn truncate(log: &Rc<Replica>, to: Offset) -> Result<(), LogError> {
@@ -90,7 +91,12 @@ pub(super) async fn advance_start(log: &Rc<Replica>, to: Offset) -> Result<(), L
         state.contents.epochs.truncate_start(to);
         state.disk.edited = true;
     }
-    writer.checkpoint().await.inspect_err(|error| log.dir.fail(error))
+    log.report();
+    let on_disk = async {
+        writer.checkpoint().await?;
+        removal::remove_outlived(log, &writer, None).await
+    };
+    on_disk.await.inspect_err(|error| log.dir.fail(error))
 }
 
 /// Tells the journal first, since replay would otherwise make the log again from its entries.

@@ -10,6 +10,7 @@ use crate::dir::Dir;
 use crate::env::{AlignedBuf, BLOCK_BYTES, Open, Written};
 use crate::error::LogError;
 use crate::files::{SegmentKey, UNFINISHED, block_start, padded};
+use crate::retention::{self, trash};
 
 /// A log as its checkpoint has it, and the bytes of its last block.
 pub(crate) async fn from_checkpoint(
@@ -60,11 +61,13 @@ pub(crate) async fn open(
     let (log, last_block) = from_checkpoint(dir, identity, config, &found).await?;
     for entry in &found.entries {
         let is_unknown = |base| log.state.borrow_mut().contents.segment_mut(base).is_none();
-        if entry.name.ends_with(UNFINISHED) || folder::base_of(&entry.name).is_some_and(is_unknown) {
+        let is_leftover = entry.name.ends_with(UNFINISHED) || entry.name.ends_with(trash::SUFFIX);
+        if is_leftover || folder::base_of(&entry.name).is_some_and(is_unknown) {
             files.remove(&found.path.join(&entry.name)).await?;
         }
     }
     restore_active_block(&log, &last_block).await?;
+    retention::expire_producers(&log);
     Ok(log)
 }
 

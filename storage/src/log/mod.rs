@@ -15,7 +15,7 @@ use std::rc::Rc;
 use bobbin_protocol::batch::BatchHeader;
 use bobbin_protocol::{LeaderEpoch, Offset, PartitionId};
 use bytes::Bytes;
-pub(crate) use contents::Contents;
+pub(crate) use contents::{Contents, Segment};
 pub(crate) use folder::{Identity, ReplicaKey};
 pub(crate) use index::{Slot, Slots};
 pub use read::{ReadRequest, TimedOffset};
@@ -24,7 +24,7 @@ pub(crate) use replica::{Replica, State};
 
 use crate::config::LogConfig;
 use crate::error::LogError;
-use crate::producers::Verdict;
+use crate::producers::{Producer, Verdict};
 
 /// Where a batch is in its log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,13 +143,18 @@ impl Log {
         self.0.state.borrow().contents.epochs.at(offset)
     }
 
+    /// What `describe` makes of each idempotent producer that has not expired, by rising id.
+    pub fn producers<T>(&self, describe: impl Fn(i64, &Producer) -> T) -> Vec<T> {
+        self.0.state.borrow().contents.producers.iter().map(|(id, producer)| describe(id, producer)).collect()
+    }
+
     /// Removes the batch that holds `to` and all later ones, for good. Appends are refused meanwhile.
     pub async fn truncate(&self, to: Offset) -> Result<(), LogError> {
         let log = self.0.clone();
         self.0.shared().run_to_end(async move { edit::truncate(&log, to).await }).await
     }
 
-    /// Hides the records before `to`, for good.
+    /// Hides the records before `to`, for good, and removes the segments that hold no others.
     pub async fn advance_start(&self, to: Offset) -> Result<(), LogError> {
         let log = self.0.clone();
         self.0.shared().run_to_end(async move { edit::advance_start(&log, to).await }).await

@@ -86,7 +86,8 @@ pub async fn read(shard: &Rc<Shard>, wants: &[Want], limits: Limits) -> Vec<Answ
 async fn wait(shard: &Rc<Shard>, shares: &mut [Share], limits: Limits) {
     let mut timeout = shard.env.runtime.sleep(limits.max_wait);
     let watch = |at: usize, share: &Share| -> LocalFuture<(usize, Vec<Answer>)> {
-        let seen = share.answers.iter().map(|answer| answer.as_ref().ok().map(|found| found.high_watermark)).collect();
+        let bounds = |answer: &Answer| answer.as_ref().ok().map(|found| (found.log_start, found.high_watermark));
+        let seen = share.answers.iter().map(bounds).collect();
         let changed = parked::read_after_change(shard, share.owner, share.wants.clone(), seen, limits.max_bytes);
         Box::pin(async move { (at, changed.await) })
     };

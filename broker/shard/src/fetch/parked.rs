@@ -14,6 +14,9 @@ use crate::partitions::{Alarm, Watch};
 /// The shard that asked, and its own number for the wait.
 type Ticket = (ShardId, u64);
 
+/// A partition's log start and high watermark.
+type Bounds = (Offset, Offset);
+
 /// The waits that other shards have started here. Those cannot be dropped from afar, so they are called off by ticket.
 #[derive(Default)]
 pub(crate) struct Parked {
@@ -21,12 +24,12 @@ pub(crate) struct Parked {
     issued: Cell<u64>,
 }
 
-/// Reads `wants` on shard `at` once any high watermark differs from that `seen`. Dropping the future ends the wait.
+/// Reads `wants` on shard `at` once any bounds differ from those `seen`. Dropping the future ends the wait.
 pub(super) fn read_after_change(
     shard: &Rc<Shard>,
     at: ShardId,
     wants: Arc<[Want]>,
-    seen: Vec<Option<Offset>>,
+    seen: Vec<Option<Bounds>>,
     max_bytes: usize,
 ) -> impl Future<Output = Vec<Answer>> + use<> {
     let shard = shard.clone();
@@ -48,7 +51,7 @@ fn host(
     shard: Rc<Shard>,
     ticket: Ticket,
     wants: Arc<[Want]>,
-    seen: Vec<Option<Offset>>,
+    seen: Vec<Option<Bounds>>,
     max_bytes: usize,
 ) -> impl Future<Output = Vec<Answer>> {
     let alarm = Rc::<Alarm>::default();
@@ -60,10 +63,11 @@ fn host(
     }
 }
 
-async fn changed(shard: &Shard, wants: &[Want], seen: &[Option<Offset>], alarm: &Rc<Alarm>) {
-    let watch = |(want, seen): (&Want, &Option<Offset>)| {
+async fn changed(shard: &Shard, wants: &[Want], seen: &[Option<Bounds>], alarm: &Rc<Alarm>) {
+    let watch = |(want, seen): (&Want, &Option<Bounds>)| {
         let partition = shard.partitions.at(want.route).ok()?;
-        let unchanged = Some(partition.high_watermark()) == *seen && partition.health().is_ok();
+        let unchanged =
+            Some((partition.log().start_offset(), partition.high_watermark())) == *seen && partition.health().is_ok();
         unchanged.then(|| Watch::new(partition, alarm.clone()))
     };
     if let Some(_watches) = wants.iter().zip(seen).map(watch).collect::<Option<Vec<_>>>() {

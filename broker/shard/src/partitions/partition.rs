@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bobbin_protocol::{LeaderEpoch, Offset, PartitionId};
 use bobbin_settings::TopicSettings;
 use bobbin_storage::env::Signal;
-use bobbin_storage::{Appended, Log, LogConfig};
+use bobbin_storage::{Appended, Compaction, Log, LogConfig, Retention};
 use slab::Slab;
 
 use super::PartitionError;
@@ -104,7 +104,17 @@ pub(super) fn log_config(settings: &TopicSettings) -> LogConfig {
         index_interval_bytes: settings.index_interval_bytes as _,
         flush_messages: settings.flush_messages as _,
         flush_ms: settings.flush_ms as _,
-        ..LogConfig::default()
+        retention: settings
+            .cleanup_policy
+            .delete
+            .then_some(Retention { ms: settings.retention_ms, bytes: settings.retention_bytes }),
+        compaction: settings.cleanup_policy.compact.then_some(Compaction {
+            delete_retention_ms: settings.delete_retention_ms,
+            min_lag_ms: settings.min_compaction_lag_ms,
+            max_lag_ms: settings.max_compaction_lag_ms,
+            min_dirty_ratio: settings.min_cleanable_dirty_ratio,
+        }),
+        file_delete_delay_ms: settings.file_delete_delay_ms,
     }
 }
 

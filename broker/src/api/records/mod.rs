@@ -1,5 +1,7 @@
-//! Requests that write, read and find records.
+//! Requests that write, read, find and delete records.
 
+mod delete_records;
+mod describe_producers;
 mod fetch;
 mod fetch_session;
 mod list_offsets;
@@ -9,7 +11,9 @@ mod produce;
 use std::sync::Arc;
 
 use bobbin_cluster::{Image, Topic};
-use bobbin_protocol::messages::{FetchRequest, ListOffsetsRequest, OffsetForLeaderEpochRequest};
+use bobbin_protocol::messages::{
+    DeleteRecordsRequest, DescribeProducersRequest, FetchRequest, ListOffsetsRequest, OffsetForLeaderEpochRequest,
+};
 use bobbin_protocol::{ErrorCode, LeaderEpoch, TopicId, Uuid};
 use bobbin_shard::{Route, Shard};
 
@@ -22,6 +26,8 @@ pub(super) const APIS: &[Api] = &[
     api!(FetchRequest, fetch::handle),
     api!(ListOffsetsRequest, list_offsets::handle),
     api!(OffsetForLeaderEpochRequest, offset_for_leader_epoch::handle),
+    api!(DeleteRecordsRequest, delete_records::handle),
+    api!(DescribeProducersRequest, describe_producers::handle),
 ];
 
 type Lookup<'a> = Result<&'a Arc<Topic>, ErrorCode>;
