@@ -9,9 +9,11 @@ mod admin;
 mod api;
 mod data_dir;
 mod host;
+mod log_levels;
 mod metrics;
 mod net;
 mod reactor;
 mod server;
 
+pub use log_levels::LogLevels;
 pub use server::{Server, StartError};

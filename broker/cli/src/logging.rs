@@ -3,8 +3,11 @@
 use std::sync::Mutex;
 use std::{env, io, panic, process};
 
+use bobbin_broker::LogLevels;
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
 /// Rides out a burst, in a megabyte or two. Further lines are dropped and counted.
 const QUEUED_LINES: usize = 8192;
@@ -20,7 +23,8 @@ pub fn start() -> Result<(), String> {
     let queue = NonBlockingBuilder::default().lossy(true).buffered_lines_limit(QUEUED_LINES).thread_name("log");
     let (writer, guard) = queue.finish(io::stderr());
     *WRITER.lock().expect("nothing panics with this lock") = Some((guard, writer.error_counter()));
-    tracing_subscriber::fmt().with_writer(writer).with_max_level(level).with_target(false).init();
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
+    tracing_subscriber::registry().with(lines).with(LogLevels::starting_at(level)).init();
 
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |info| {

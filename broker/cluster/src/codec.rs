@@ -38,6 +38,8 @@ impl Tag {
     pub const GROUP_PARTITIONS: Tag = Tag(12, 1);
     pub const REMOVE_TOPIC: Tag = Tag(5, 1);
     pub const PRODUCER_IDS: Tag = Tag(6, 1);
+    pub const TOPIC_CONFIGS: Tag = Tag(8, 1);
+    pub const NODE_CONFIGS: Tag = Tag(9, 1);
 
     pub const SNAPSHOT: Tag = Tag(128, 1);
     pub const HARD_STATE: Tag = Tag(129, 1);

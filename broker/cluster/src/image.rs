@@ -20,6 +20,9 @@ pub fn is_internal_topic(name: &str) -> bool {
     matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC | SHARE_STATE_TOPIC)
 }
 
+/// Settings by name, as clients wrote them.
+pub type Configs = BTreeMap<String, String>;
+
 /// Every node and topic. Shards share it as `Arc<Image>`; a change makes a new one.
 ///
 /// A topic that did not change keeps its `Arc`, so `Arc::ptr_eq` finds the ones that did.
@@ -34,6 +37,8 @@ pub struct Image {
     /// The life of [`OFFSETS_TOPIC`] that last grew, and how many partitions it was made with.
     pub(crate) group_partitions: Option<(TopicId, u32)>,
     nodes: BTreeMap<NodeId, Node>,
+    /// Dynamic broker settings, with the defaults of all nodes under `None`. No entry is empty.
+    pub(crate) node_configs: BTreeMap<Option<NodeId>, Configs>,
     by_name: BTreeMap<Str, Arc<Topic>>,
     /// The controller picks ids, so a client cannot aim at this hash.
     by_id: FxHashMap<TopicId, Arc<Topic>>,
@@ -65,7 +70,7 @@ pub struct Topic {
     pub name: Str,
     pub partitions: Vec<Partition>,
     /// The settings that override the broker's.
-    pub configs: BTreeMap<String, String>,
+    pub configs: Configs,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -119,6 +124,22 @@ impl Image {
     /// Every node, in order of id.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> + Clone {
         self.nodes.values()
+    }
+
+    /// A node's dynamic settings, or for `None`, the defaults of all nodes.
+    pub fn node_configs(&self, node: Option<NodeId>) -> &Configs {
+        static EMPTY: Configs = Configs::new();
+        self.node_configs.get(&node).unwrap_or(&EMPTY)
+    }
+
+    /// Whether the two hold the same dynamic broker settings.
+    pub fn has_node_configs_of(&self, other: &Image) -> bool {
+        self.node_configs == other.node_configs
+    }
+
+    pub(crate) fn put_node_configs(&mut self, node: Option<NodeId>, configs: Configs) {
+        self.node_configs.insert(node, configs);
+        self.node_configs.retain(|_, configs| !configs.is_empty());
     }
 
     /// Moves on to the next entry of the metadata log. After an error the image is of no further use.

@@ -14,9 +14,11 @@ mod record;
 mod topic_name;
 
 pub use codec::FormatError;
-pub use controller::{Controller, Deletion, Growth, NewTopic, Refusal, TopicDefaults, TopicRef};
+pub use controller::{
+    Alteration, ConfigOwner, Controller, Deletion, Growth, NewTopic, Refusal, TopicDefaults, TopicRef,
+};
 pub use image::{
-    Endpoint, Image, Node, OFFSETS_TOPIC, Partition, Replica, TRANSACTIONS_TOPIC, Topic, is_internal_topic,
+    Configs, Endpoint, Image, Node, OFFSETS_TOPIC, Partition, Replica, TRANSACTIONS_TOPIC, Topic, is_internal_topic,
 };
 pub use quorum::{Committed, NotLeader, Quorum, RestoreError, Step, Voter};
 pub use record::Change;

@@ -9,7 +9,7 @@ use bobbin_protocol::{LeaderEpoch, NodeId, ShardId, Str, TopicId, Uuid};
 use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::codec::{FormatError, Item, Tag, put};
-use crate::image::{Endpoint, Image, Node, Partition, Replica, Topic};
+use crate::image::{Configs, Endpoint, Image, Node, Partition, Replica, Topic};
 
 #[derive(Archive, Serialize, Deserialize)]
 struct FoundV1 {
@@ -45,6 +45,20 @@ struct TopicV1 {
 struct ConfigV1 {
     key: String,
     value: String,
+}
+
+/// Replaces all of a topic's settings.
+#[derive(Archive, Serialize, Deserialize)]
+struct TopicConfigsV1 {
+    topic: [u8; 16],
+    configs: Vec<ConfigV1>,
+}
+
+/// Replaces all of a node's dynamic settings, or without a node, the defaults of all nodes.
+#[derive(Archive, Serialize, Deserialize)]
+struct NodeConfigsV1 {
+    node: Option<i32>,
+    configs: Vec<ConfigV1>,
 }
 
 /// Replaces some of a topic's partitions, or adds the next ones.
@@ -111,6 +125,7 @@ impl Change {
         change.producer_ids(image.next_producer_id);
         image.group_partitions.into_iter().for_each(|(topic, count)| change.group_partitions(topic, count));
         image.nodes().for_each(|node| change.node(node));
+        image.node_configs.iter().for_each(|(node, configs)| change.node_configs(*node, configs));
         image.topics().for_each(|topic| change.topic(topic));
         change
     }
@@ -137,7 +152,7 @@ impl Change {
             id: topic.id.0.0,
             name: topic.name.to_string(),
             partitions: topic.partitions.iter().enumerate().map(PartitionV1::new).collect(),
-            configs: topic.configs.clone().into_iter().map(|(key, value)| ConfigV1 { key, value }).collect(),
+            configs: ConfigV1::list(&topic.configs),
         };
         put(&mut self.0, Tag::TOPIC, &record);
     }
@@ -149,6 +164,15 @@ impl Change {
 
     pub(crate) fn group_partitions(&mut self, topic: TopicId, count: u32) {
         put(&mut self.0, Tag::GROUP_PARTITIONS, &GroupPartitionsV1 { topic: topic.0.0, count });
+    }
+
+    pub(crate) fn topic_configs(&mut self, topic: TopicId, configs: &Configs) {
+        put(&mut self.0, Tag::TOPIC_CONFIGS, &TopicConfigsV1 { topic: topic.0.0, configs: ConfigV1::list(configs) });
+    }
+
+    pub(crate) fn node_configs(&mut self, node: Option<NodeId>, configs: &Configs) {
+        let record = NodeConfigsV1 { node: node.map(|node| node.0), configs: ConfigV1::list(configs) };
+        put(&mut self.0, Tag::NODE_CONFIGS, &record);
     }
 
     pub(crate) fn remove_topic(&mut self, id: TopicId) {
@@ -175,6 +199,8 @@ pub(crate) fn replay(image: &mut Image, mut records: &[u8]) -> Result<(), Format
             }
             Tag::REMOVE_TOPIC => drop(take_topic(image, item.read::<RemoveTopicV1>()?.id)?),
             Tag::PRODUCER_IDS => image.next_producer_id = item.read::<ProducerIdsV1>()?.next,
+            Tag::TOPIC_CONFIGS => item.read::<TopicConfigsV1>()?.apply(image)?,
+            Tag::NODE_CONFIGS => item.read::<NodeConfigsV1>()?.apply(image),
             other => return Err(other.unknown()),
         }
     }
@@ -210,8 +236,32 @@ impl TopicV1 {
             id: TopicId(Uuid(self.id)),
             name: Str::from(self.name),
             partitions: self.partitions.into_iter().map(PartitionV1::into_partition).collect(),
-            configs: self.configs.into_iter().map(|config| (config.key, config.value)).collect(),
+            configs: ConfigV1::into_map(self.configs),
         })
+    }
+}
+
+impl ConfigV1 {
+    fn list(configs: &Configs) -> Vec<ConfigV1> {
+        configs.clone().into_iter().map(|(key, value)| ConfigV1 { key, value }).collect()
+    }
+
+    fn into_map(list: Vec<ConfigV1>) -> Configs {
+        list.into_iter().map(|config| (config.key, config.value)).collect()
+    }
+}
+
+impl TopicConfigsV1 {
+    fn apply(self, image: &mut Image) -> Result<(), FormatError> {
+        let topic = Arc::unwrap_or_clone(take_topic(image, self.topic)?);
+        image.put_topic(Topic { configs: ConfigV1::into_map(self.configs), ..topic });
+        Ok(())
+    }
+}
+
+impl NodeConfigsV1 {
+    fn apply(self, image: &mut Image) {
+        image.put_node_configs(self.node.map(NodeId), ConfigV1::into_map(self.configs));
     }
 }
 

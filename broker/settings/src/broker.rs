@@ -8,7 +8,7 @@ use crate::error::Conflict;
 use crate::table::BROKER;
 use crate::table::def::Def;
 use crate::value::Value;
-use crate::{Address, FromValue, Key, Listener, SettingsError, Source, Sources, keys, listeners, load};
+use crate::{Address, FromValue, Key, Listener, SettingsError, Source, Sources, dynamic, keys, listeners, load};
 
 /// What an acknowledged record survives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,11 +37,7 @@ pub struct BrokerSettings {
 
 impl BrokerSettings {
     pub(crate) fn new(layers: Vec<Layer>) -> Result<BrokerSettings, Conflict> {
-        let value = |def: &Def| match layers.iter().find_map(|layer| layer.texts.get(def.name)) {
-            Some(text) => Value::parse(def, text).map(Some).map_err(|reason| Conflict::new(def.name, reason)),
-            None => Ok(Value::default_of(def)),
-        };
-        let values = BROKER.rows.iter().map(value).collect::<Result<_, _>>()?;
+        let values = winning_values(&layers)?;
         let mut settings = BrokerSettings { layers, values, listeners: Vec::new() };
         settings.check()?;
         settings.listeners = listeners::resolve(&settings)?;
@@ -52,6 +48,21 @@ impl BrokerSettings {
     pub fn from_pairs(pairs: &[(&str, &str)]) -> Result<BrokerSettings, SettingsError> {
         let overrides = pairs.iter().map(|(key, value)| format!("{key}={value}")).collect();
         Ok(load(Sources { overrides, ..Sources::default() })?.settings)
+    }
+
+    /// These settings with other dynamic ones. A value that [`crate::validate_dynamic`] would refuse for its key or its
+    /// form counts as absent: another release may have stored it.
+    pub fn with_dynamic(&self, own: &BTreeMap<String, String>, cluster: &BTreeMap<String, String>) -> BrokerSettings {
+        let usable = |(name, text): (&String, &String)| {
+            let def = BROKER.find(name).filter(|def| dynamic::can_change(def) && Value::parse(def, text).is_ok())?;
+            Some((def.name, text.clone()))
+        };
+        let dynamic = [(Source::DynamicBroker, own), (Source::ClusterDefault, cluster)]
+            .map(|(source, texts)| Layer { source, texts: texts.iter().filter_map(usable).collect() });
+        let fixed = self.layers.iter().filter(|layer| layer.source == Source::Static).cloned();
+        let layers: Vec<_> = dynamic.into_iter().chain(fixed).collect();
+        let values = winning_values(&layers).expect("each layer's texts parse");
+        BrokerSettings { layers, values, listeners: self.listeners.clone() }
     }
 
     /// An index into an array; only strings and lists allocate.
@@ -105,7 +116,7 @@ impl BrokerSettings {
         self.values[BROKER.row(name)?].as_ref()
     }
 
-    fn check(&self) -> Result<(), Conflict> {
+    pub(crate) fn check(&self) -> Result<(), Conflict> {
         let require = |holds, key, problem: &str| if holds { Ok(()) } else { Err(Conflict::new(key, problem)) };
         require(self.is_set(&keys::NODE_ID), "node.id", "it is missing. Add a line such as node.id=1")?;
         let broker_id = self.get(&keys::BROKER_ID);
@@ -125,6 +136,14 @@ impl BrokerSettings {
         let holds_a_request = queued_bytes <= 0 || queued_bytes >= self.get(&keys::SOCKET_REQUEST_MAX_BYTES).into();
         require(holds_a_request, "queued.max.request.bytes", "it must be -1 or at least socket.request.max.bytes")
     }
+}
+
+fn winning_values(layers: &[Layer]) -> Result<Vec<Option<Value>>, Conflict> {
+    let value = |def: &Def| match layers.iter().find_map(|layer| layer.texts.get(def.name)) {
+        Some(text) => Value::parse(def, text).map(Some).map_err(|reason| Conflict::new(def.name, reason)),
+        None => Ok(Value::default_of(def)),
+    };
+    BROKER.rows.iter().map(value).collect()
 }
 
 /// Names only, since a value may be a secret.

@@ -5,7 +5,7 @@
 #[error("{0}")]
 pub struct SettingsError(pub(crate) String);
 
-/// A topic's settings were refused. The text is for the client, and is Kafka's.
+/// Settings that a client gave were refused. The text is for the client, and is Kafka's where Kafka refuses them too.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct InvalidSetting(pub(crate) String);

@@ -7,6 +7,7 @@
 
 mod broker;
 mod describe;
+mod dynamic;
 mod error;
 mod listeners;
 mod load;
@@ -19,6 +20,7 @@ mod value;
 
 pub use broker::{BrokerSettings, Durability};
 pub use describe::{Described, Source, Synonym, describe_broker, describe_cluster_defaults, describe_topic};
+pub use dynamic::{Edit, MIN_INSYNC_REPLICAS, edit_broker, edit_topic, validate_dynamic};
 pub use error::{InvalidSetting, SettingsError};
 pub use listeners::{Address, Listener};
 pub use load::{Loaded, load};

@@ -15,6 +15,7 @@ mod metadata;
 mod partitions;
 mod peers;
 pub mod produce;
+mod settings;
 pub mod sim;
 
 use std::rc::Rc;
@@ -30,13 +31,14 @@ pub use groups::Groups;
 pub use metadata::{Metadata, Route, publish};
 pub use partitions::{Partition, PartitionError, Partitions};
 pub use peers::{Job, Links, Peers};
+pub use settings::Settings;
 
 /// The services of one core. It has no behaviour of its own: code that needs several of them takes an `Rc<Shard>`.
 pub struct Shard {
     pub id: ShardId,
     pub node: NodeId,
     pub env: Env,
-    pub settings: Arc<BrokerSettings>,
+    pub settings: Settings,
     pub metadata: Metadata,
     pub partitions: Partitions,
     pub peers: Peers,
@@ -51,7 +53,7 @@ impl Shard {
             id,
             node: NodeId(settings.node_id()),
             env,
-            settings,
+            settings: Settings::new(settings),
             metadata: Metadata::default(),
             partitions: Partitions::default(),
             peers: Peers::new(id, links, shard.clone()),

@@ -34,6 +34,7 @@ pub async fn start(first: &Rc<Shard>, founding: Founding, allowance: Allowance) 
     first.peers.everywhere(recover).await.into_iter().collect::<Result<(), _>>()?;
     let open = move |shard: Rc<Shard>| async move {
         let store = Store::open(shard.env.clone(), store_config(&shard, allowance)).await?;
+        shard.settings.allowance.set(Some(allowance));
         partitions::attach(&shard, store);
         Ok(())
     };
@@ -51,6 +52,13 @@ pub async fn stop(first: &Rc<Shard>) {
         }
     };
     first.peers.everywhere(close).await;
+}
+
+/// Hands the shard's present settings to its storage.
+pub(crate) fn reconfigure(shard: &Shard) {
+    if let Some((store, allowance)) = shard.partitions.store().zip(shard.settings.allowance.get()) {
+        store.reconfigure(&store_config(shard, allowance));
+    }
 }
 
 fn store_config(shard: &Shard, allowance: Allowance) -> StoreConfig {

@@ -11,7 +11,7 @@ use bobbin_cluster::{Image, Topic};
 use bobbin_protocol::{ErrorCode, LeaderEpoch, NodeId, PartitionId, ShardId};
 use bobbin_storage::env::Signal;
 
-use crate::{Shard, groups, partitions};
+use crate::{Shard, groups, lifecycle, partitions};
 
 /// The image that this shard routes by.
 #[derive(Default)]
@@ -45,6 +45,10 @@ pub async fn publish(shard: &Rc<Shard>, image: Arc<Image>) {
     }
     let staged = image.clone();
     let stage = move |shard: Rc<Shard>| async move {
+        if !staged.has_node_configs_of(&shard.metadata.image()) {
+            shard.settings.follow(&staged, shard.node);
+            lifecycle::reconfigure(&shard);
+        }
         partitions::apply(&shard, &shard.metadata.image(), &staged).await;
         shard.metadata.between_rounds.set(true);
     };

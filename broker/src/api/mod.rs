@@ -113,6 +113,7 @@ pub(crate) fn start(
         RequestHeader::decode(&mut reader).map_err(Refusal::Header)?;
     let reply_to = ReplyTo { replies: replies.clone(), correlation_id, version };
     let call = Call { shard: shard.clone(), version, client_id: client_id.unwrap_or_default(), client: client.clone() };
+    tracing::trace!("{} ({:?}) sent {key:?} version {version}", client.address, &*call.client_id);
     let answering = match served().find(|api| api.key == key && api.versions.contains(&version)) {
         Some(api) => (api.start)(call, &mut reader, reply_to).map_err(|error| Refusal::Body(key, version, error))?,
         None if key == ApiKey::API_VERSIONS => api_versions::refuse_version(reply_to),

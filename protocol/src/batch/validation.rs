@@ -43,6 +43,7 @@ pub struct Rules {
     /// `compression.type`; `None` keeps the producer's.
     pub compression: Option<Compression>,
     pub gzip_level: i32,
+    pub lz4_level: i32,
     pub zstd_level: i32,
 }
 
@@ -59,6 +60,7 @@ impl Default for Rules {
             timestamp_after_max_ms: 60 * 60 * 1000,
             compression: None,
             gzip_level: Levels::DEFAULT.gzip,
+            lz4_level: Levels::DEFAULT.lz4,
             zstd_level: Levels::DEFAULT.zstd,
         }
     }
@@ -310,7 +312,7 @@ fn rewrite(
     if survey.numbered_in_order && attributes == sent.attributes && max_timestamp == sent.max_timestamp {
         return Ok(None);
     }
-    let levels = Levels { gzip: rules.gzip_level, zstd: rules.zstd_level };
+    let levels = Levels { gzip: rules.gzip_level, lz4: rules.lz4_level, zstd: rules.zstd_level };
     let mut bytes = Vec::with_capacity(sent.size_bytes);
     bytes.resize(HEADER_BYTES, 0);
     if !survey.numbered_in_order {

@@ -1,5 +1,6 @@
 //! Turns requests into records.
 
+mod configs;
 mod create;
 mod grow;
 mod placement;
@@ -12,13 +13,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bobbin_protocol::{ErrorCode, NodeId, Str, TopicId, Uuid};
+use bobbin_settings::{BrokerSettings, MIN_INSYNC_REPLICAS};
 
+pub use configs::{Alteration, ConfigOwner};
 pub use create::{NewTopic, TopicDefaults};
 pub use grow::Growth;
 use placement::Load;
 
 use crate::topic_name::collision_key;
-use crate::{Change, Image, Node, OFFSETS_TOPIC, Partition, Topic};
+use crate::{Change, Configs, Image, Node, OFFSETS_TOPIC, Partition, Topic};
 
 /// Kafka's block size. One metadata write serves this many producers, and a restart wastes what is left.
 const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
@@ -266,6 +269,45 @@ impl Controller {
                 }
             }
         })
+    }
+
+    /// Changes settings, or with `validate_only`, says whether it would. `broker` is what dynamic ones must fit with.
+    pub fn alter_configs(
+        &mut self,
+        alteration: &Alteration,
+        broker: &BrokerSettings,
+        validate_only: bool,
+    ) -> Result<(), Refusal> {
+        match &alteration.owner {
+            ConfigOwner::Topic(name) => {
+                let (topic, configs) = alteration.of_topic(&self.image, name)?;
+                if !validate_only && configs != topic.configs {
+                    self.change.topic_configs(topic.id, &configs);
+                    self.image.put_topic(Topic { configs, ..topic.clone() });
+                }
+            }
+            &ConfigOwner::Node(node) => {
+                let configs = alteration.of_node(&self.image, node, broker)?;
+                if !validate_only {
+                    self.put_node_configs(node, configs);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `count` the cluster's `min.insync.replicas` unless it has one, as Kafka's first controller does.
+    pub fn seed_min_insync_replicas(&mut self, count: i32) {
+        let mut configs = self.image.node_configs(None).clone();
+        configs.entry(MIN_INSYNC_REPLICAS.to_owned()).or_insert_with(|| count.to_string());
+        self.put_node_configs(None, configs);
+    }
+
+    fn put_node_configs(&mut self, node: Option<NodeId>, configs: Configs) {
+        if configs != *self.image.node_configs(node) {
+            self.change.node_configs(node, &configs);
+            self.image.put_node_configs(node, configs);
+        }
     }
 
     /// Producer ids that nobody else will ever get. The range is empty once all 2^63 are gone.

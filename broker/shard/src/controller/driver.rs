@@ -62,6 +62,12 @@ impl Driver {
         Ok(driver)
     }
 
+    /// Writes nothing unless the cluster is new.
+    pub async fn seed_min_insync_replicas(&mut self, count: i32) -> Result<(), StartError> {
+        self.controller.seed_min_insync_replicas(count);
+        self.commit().await.map(drop).map_err(|fault| StartError { path: self.path(), fault })
+    }
+
     pub fn image(&self) -> Arc<Image> {
         self.image.clone()
     }

@@ -18,7 +18,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use bobbin_cluster::{
-    Deletion, Endpoint, NewTopic, OFFSETS_TOPIC, Refusal, TRANSACTIONS_TOPIC, Topic, TopicDefaults, TopicRef,
+    Alteration, Deletion, Endpoint, NewTopic, OFFSETS_TOPIC, Refusal, TRANSACTIONS_TOPIC, Topic, TopicDefaults,
+    TopicRef,
 };
 use bobbin_protocol::{ErrorCode, ShardId, Str, Uuid};
 use bobbin_settings::{BrokerSettings, keys};
@@ -54,7 +55,8 @@ pub struct Founding {
 /// On the first shard: opens the metadata log, registers this node, and publishes the image that results.
 pub async fn start(shard: &Rc<Shard>, founding: Founding) -> Result<(), StartError> {
     assert_eq!(shard.id, ShardId::FIRST);
-    let driver = Driver::start(&shard.env, shard.node, founding, &shard.settings.log_dirs()).await?;
+    let mut driver = Driver::start(&shard.env, shard.node, founding, &shard.settings.log_dirs()).await?;
+    driver.seed_min_insync_replicas(shard.settings.get(&keys::MIN_INSYNC_REPLICAS)).await?;
     publish(shard, driver.image()).await;
     shard.controller.queue.open();
     let owner = shard.clone();
@@ -91,7 +93,7 @@ pub async fn create_topics(
 /// It is no error if one exists. Since no client sees the reason for a refusal, the first is logged.
 pub async fn auto_create_topics(shard: &Rc<Shard>, names: Vec<Str>) -> Result<(), ErrorCode> {
     let Some(first_name) = names.first().cloned() else { return Ok(()) };
-    let topics = names.into_iter().map(|name| undescribed_topic(&shard.settings, name)).collect();
+    let topics = names.into_iter().map(|name| undescribed_topic(&shard.settings.current(), name)).collect();
     let results = create_topics(shard, topics, false).await.unwrap_or_else(|refusal| vec![(first_name, Err(refusal))]);
     let mut refusals = results.into_iter().filter_map(|(name, result)| Some((name, result.err()?)));
     let Some((name, refusal)) = refusals.find(|(_, refusal)| refusal.code != ErrorCode::TOPIC_ALREADY_EXISTS) else {
@@ -146,6 +148,25 @@ fn undescribed_topic(settings: &BrokerSettings, name: Str) -> NewTopic {
 
 pub async fn delete_topics(shard: &Rc<Shard>, topics: Vec<TopicRef>) -> Result<Vec<Deletion>, Refusal> {
     shard.peers.call(ShardId::FIRST, |first| decide(first, |controller| controller.delete_topics(topics))).await
+}
+
+/// Changes settings, or with `validate_only`, only checks the changes. Gives one result for each, in order.
+pub async fn alter_configs(
+    shard: &Rc<Shard>,
+    alterations: Vec<Alteration>,
+    validate_only: bool,
+) -> Vec<Result<(), Refusal>> {
+    let count = alterations.len();
+    if count == 0 {
+        return Vec::new();
+    }
+    let alter = move |first: Rc<Shard>| {
+        let broker = first.settings.current();
+        decide(first, move |controller| {
+            alterations.iter().map(|alteration| controller.alter_configs(alteration, &broker, validate_only)).collect()
+        })
+    };
+    shard.peers.call(ShardId::FIRST, alter).await.unwrap_or_else(|refusal| vec![Err(refusal); count])
 }
 
 /// An id that no other producer has had or will get, across restarts.

@@ -78,7 +78,7 @@ impl Host {
     pub fn load(shard: &Rc<Shard>, route: Route, partition: Rc<Partition>) -> Rc<Host> {
         let host = Rc::new(Host {
             runtime: shard.env.runtime.clone(),
-            settings: shard.settings.clone(),
+            settings: shard.settings.current(),
             route,
             partition,
             state: RefCell::new(State::Loading),

@@ -128,6 +128,7 @@ fn rules(settings: &TopicSettings) -> Rules {
             CompressionType::Zstd => Some(Compression::Zstd),
         },
         gzip_level: settings.compression_gzip_level,
+        lz4_level: settings.compression_lz4_level,
         zstd_level: settings.compression_zstd_level,
         max_record_bytes: settings.max_decompressed_message_bytes as usize,
         ..Rules::default()

@@ -101,9 +101,11 @@ pub(crate) async fn apply(shard: &Rc<Shard>, old: &Image, new: &Image) {
     for gone in old.topics().filter(|topic| new.topic_by_id(topic.id).is_none()) {
         delete(shard, gone);
     }
-    let changed = new.topics().filter(|topic| !old.topic_by_id(topic.id).is_some_and(|was| Arc::ptr_eq(was, topic)));
+    let inherits_the_same = new.has_node_configs_of(old);
+    let is_same = |topic: &Arc<Topic>| old.topic_by_id(topic.id).is_some_and(|was| Arc::ptr_eq(was, topic));
+    let changed = new.topics().filter(|topic| !(inherits_the_same && is_same(topic)));
     let updates = changed.flat_map(|topic| {
-        let settings = Rc::new(TopicSettings::resolve(&shard.settings, &topic.configs));
+        let settings = Rc::new(TopicSettings::resolve(&shard.settings.current(), &topic.configs));
         let routes = indexes(topic).filter_map(|index| Route::to_leader(topic, index, shard.node).ok());
         routes.filter(|route| route.shard == shard.id).map(move |route| lead(shard, topic, route, settings.clone()))
     });

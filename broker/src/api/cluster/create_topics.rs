@@ -44,7 +44,7 @@ fn new_topic(topic: CreatableTopic) -> NewTopic {
 fn created(call: &Call, topic: Topic) -> CreatableTopicResult {
     let mut configs = Vec::new();
     if call.version >= FIRST_VERSION_WITH_CONFIGS {
-        configs.extend(describe_topic(&call.shard.settings, &topic.configs).into_iter().map(config));
+        configs.extend(describe_topic(&call.shard.settings.current(), &topic.configs).into_iter().map(config));
         configs.sort_by(|a, b| a.name.cmp(&b.name));
     }
     CreatableTopicResult {

@@ -1,11 +1,11 @@
 //! DescribeConfigs, versions 1 to 4.
 //!
-//! Differences from Kafka: the documentation is Bobbin's own; a broker lists only settings that it knows; loggers,
-//! client metrics and groups have no settings; and a request may repeat a resource only a few times.
+//! Differences from Kafka: the documentation is Bobbin's own; a broker lists only settings that it knows; groups
+//! and client metrics are refused; and a request may repeat a resource only a few times.
 
 use std::collections::HashSet;
 
-use bobbin_cluster::check_topic_name;
+use bobbin_cluster::{Refusal, check_topic_name};
 use bobbin_protocol::messages::describe_configs_request::{DescribeConfigsRequest, DescribeConfigsResource};
 use bobbin_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResponse, DescribeConfigsResult, DescribeConfigsSynonym,
@@ -14,33 +14,27 @@ use bobbin_protocol::{ErrorCode, Str};
 use bobbin_settings::{Described, Synonym, describe_broker, describe_cluster_defaults, describe_topic};
 use bobbin_shard::Shard;
 
+use super::loggers;
+use super::resource::{BROKER, BROKER_LOGGER, TOPIC, identity, invalid, unserved};
 use crate::api::Call;
-
-const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
-const BROKER_LOGGER: i8 = 8;
-const CLIENT_METRICS: i8 = 16;
-const GROUP: i8 = 32;
 
 /// Five bytes of request ask for tens of KiB of answer, so repeats would let a small request exhaust memory.
 const MAX_REPEATS: usize = 64;
-
-type Failure = (ErrorCode, Str);
 
 pub(super) async fn handle(call: Call, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
     let mut seen = HashSet::new();
     let mut repeats = 0;
     let mut results = Vec::new();
     for resource in &request.resources {
-        let is_repeat = !seen.insert(identity(resource));
+        let is_repeat = !seen.insert(identity(resource.resource_type, &resource.resource_name));
         repeats += usize::from(is_repeat);
         let found = if is_repeat && repeats > MAX_REPEATS {
             Err(invalid("The request names this resource too many times"))
         } else {
-            describe(&call.shard, resource)
+            describe(&call.shard, &request, resource)
         };
         let is_costly = found.as_ref().is_ok_and(|settings| !settings.is_empty());
-        results.push(result(&request, resource, found));
+        results.push(result(resource, found));
         // Consoles describe every topic at once, and the shard has records to serve meanwhile.
         if is_costly {
             call.shard.env.runtime.yield_now().await;
@@ -49,33 +43,28 @@ pub(super) async fn handle(call: Call, request: DescribeConfigsRequest) -> Descr
     DescribeConfigsResponse { throttle_time_ms: 0, results }
 }
 
-/// `1`, `01` and `+1` all name one broker.
-fn identity(resource: &DescribeConfigsResource) -> (i8, &str) {
-    let name = &*resource.resource_name;
-    (
-        resource.resource_type,
-        if resource.resource_type == BROKER { name.trim_start_matches(['+', '-', '0']) } else { name },
-    )
-}
-
-fn describe(shard: &Shard, resource: &DescribeConfigsResource) -> Result<Vec<Described>, Failure> {
-    match (resource.resource_type, &*resource.resource_name) {
+fn describe(
+    shard: &Shard,
+    request: &DescribeConfigsRequest,
+    resource: &DescribeConfigsResource,
+) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
+    let broker = shard.settings.current();
+    let settings = match (resource.resource_type, &*resource.resource_name) {
         (TOPIC, name) => {
-            check_topic_name(name).map_err(|why| (ErrorCode::INVALID_TOPIC_EXCEPTION, why.into()))?;
+            check_topic_name(name).map_err(|why| Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, why))?;
             let image = shard.metadata.image();
-            let topic = image.topic(name).ok_or((ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, Str::default()))?;
-            Ok(describe_topic(&shard.settings, &topic.configs))
+            let topic = image.topic(name).ok_or(Refusal::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ""))?;
+            describe_topic(&broker, &topic.configs)
         }
-        (BROKER, "") => Ok(describe_cluster_defaults(&shard.settings)),
-        (BROKER, name) => check_node(shard, name).map(|()| describe_broker(&shard.settings)),
-        (BROKER_LOGGER, name) => check_node(shard, name).map(|()| Vec::new()),
-        (CLIENT_METRICS | GROUP, "") => Err(invalid("The resource's name must not be empty")),
-        (CLIENT_METRICS | GROUP, _) => Ok(Vec::new()),
-        _ => Err(invalid("Unknown resource type")),
-    }
+        (BROKER, "") => describe_cluster_defaults(&broker),
+        (BROKER, name) => check_node(shard, name).map(|()| describe_broker(&broker))?,
+        (BROKER_LOGGER, name) => return check_node(shard, name).map(|()| loggers::describe()),
+        (kind, _) => return Err(unserved(kind)),
+    };
+    Ok(settings.into_iter().map(|setting| entry(request, setting)).collect())
 }
 
-fn check_node(shard: &Shard, name: &str) -> Result<(), Failure> {
+fn check_node(shard: &Shard, name: &str) -> Result<(), Refusal> {
     match name.parse::<i32>() {
         Ok(id) if id == shard.node.0 => Ok(()),
         Ok(id) => Err(invalid(format!("This is broker {}: ask broker {id} for its own settings", shard.node))),
@@ -83,27 +72,23 @@ fn check_node(shard: &Shard, name: &str) -> Result<(), Failure> {
     }
 }
 
-fn invalid(why: impl Into<Str>) -> Failure {
-    (ErrorCode::INVALID_REQUEST, why.into())
-}
-
 fn result(
-    request: &DescribeConfigsRequest,
     resource: &DescribeConfigsResource,
-    found: Result<Vec<Described>, Failure>,
+    found: Result<Vec<DescribeConfigsResourceResult>, Refusal>,
 ) -> DescribeConfigsResult {
     let keys: HashSet<&str> = resource.configuration_keys.iter().flatten().map(|key| &**key).collect();
-    let is_wanted = |setting: &Described| keys.is_empty() || keys.contains(setting.name);
-    let ((error_code, message), settings) = match found {
-        Ok(settings) => ((ErrorCode::NONE, Str::default()), settings),
-        Err(failure) => (failure, Vec::new()),
+    let (error_code, message, mut configs) = match found {
+        Ok(configs) => (ErrorCode::NONE, Str::default(), configs),
+        Err(Refusal { code, message }) => (code, message.into(), Vec::new()),
     };
+    configs.retain(|setting| keys.is_empty() || keys.contains(&*setting.name));
+    configs.shrink_to_fit();
     DescribeConfigsResult {
         error_code,
         error_message: Some(message),
         resource_type: resource.resource_type,
         resource_name: resource.resource_name.clone(),
-        configs: settings.into_iter().filter(is_wanted).map(|setting| entry(request, setting)).collect(),
+        configs,
     }
 }
 

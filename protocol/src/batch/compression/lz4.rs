@@ -2,10 +2,7 @@
 //!
 //! We read the frame ourselves, so that blocks land straight in the output and no buffer is made for each batch.
 
-use std::io::Write;
-
 use lz4_flex::block::{DecompressError, decompress_into};
-use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
 use twox_hash::XxHash32;
 
 use super::{Failure, Output, take, take_array};
@@ -22,12 +19,36 @@ const CONTENT_CHECKSUM: u8 = 0x04;
 const STORED_BIT: u32 = 1 << 31;
 /// One more byte of a match's length adds 255 bytes of output.
 const MAX_EXPANSION: usize = 255;
+/// As in Kafka, the default level means the fast encoder, and every other one the high-compression encoder.
+pub(super) const FAST_LEVEL: i32 = 9;
+/// The size that Java producers use, and how a frame's header spells it.
+const BLOCK_BYTES: usize = 64 << 10;
+const BLOCK_SIZE_CODE: u8 = 0x40;
 
-pub(super) fn compress(plain: &[u8], out: &mut Vec<u8>) {
-    let frame = FrameInfo::new().block_mode(BlockMode::Independent).block_size(BlockSize::Max64KB);
-    let mut encoder = FrameEncoder::with_frame_info(frame, out);
-    encoder.write_all(plain).expect("writing to memory cannot fail");
-    encoder.finish().expect("writing to memory cannot fail");
+pub(super) fn compress(plain: &[u8], level: i32, out: &mut Vec<u8>) {
+    let descriptor = [VERSION_1 | INDEPENDENT_BLOCKS, BLOCK_SIZE_CODE];
+    out.extend(MAGIC.to_le_bytes());
+    out.extend(descriptor);
+    out.push(header_checksum(&descriptor));
+    for block in plain.chunks(BLOCK_BYTES) {
+        let packed = compress_block(block, level);
+        let (bytes, flag) = if packed.len() < block.len() { (&packed[..], 0) } else { (block, STORED_BIT) };
+        out.extend((bytes.len() as u32 | flag).to_le_bytes());
+        out.extend_from_slice(bytes);
+    }
+    out.extend(0_u32.to_le_bytes());
+}
+
+fn compress_block(block: &[u8], level: i32) -> Vec<u8> {
+    if level == FAST_LEVEL {
+        return lz4_flex::block::compress(block);
+    }
+    let mode = lz4::block::CompressionMode::HIGHCOMPRESSION(level);
+    lz4::block::compress(block, Some(mode), false).expect("a block is far below the encoder's limit")
+}
+
+fn header_checksum(descriptor: &[u8]) -> u8 {
+    (XxHash32::oneshot(0, descriptor) >> 8) as u8
 }
 
 pub(super) fn decompress(mut packed: &[u8], output: &mut Output) -> Result<(), Failure> {
@@ -72,7 +93,7 @@ fn take_frame_header(packed: &mut &[u8]) -> Result<(u8, usize), Failure> {
     if flags & INDEPENDENT_BLOCKS == 0 {
         return Err(Failure::Malformed("its blocks are linked, and consumers read only independent ones"));
     }
-    if take_array(packed)? != [(XxHash32::oneshot(0, descriptor) >> 8) as u8] {
+    if take_array(packed)? != [header_checksum(descriptor)] {
         return Err(Failure::Malformed("its frame header's checksum is wrong"));
     }
     Ok((flags, 1 << (8 + 2 * (size_code >> 4))))

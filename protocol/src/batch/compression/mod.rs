@@ -56,16 +56,17 @@ impl fmt::Display for Compression {
     }
 }
 
-/// Snappy has no levels, and our lz4 encoder has only one.
+/// Snappy has no levels.
 #[derive(Clone, Copy)]
 pub(super) struct Levels {
     pub gzip: i32,
+    pub lz4: i32,
     pub zstd: i32,
 }
 
 impl Levels {
     /// Kafka's defaults. For gzip, -1 leaves the choice to the library.
-    pub const DEFAULT: Levels = Levels { gzip: -1, zstd: 3 };
+    pub const DEFAULT: Levels = Levels { gzip: -1, lz4: lz4::FAST_LEVEL, zstd: 3 };
 }
 
 /// Appends the compressed form of `plain` to `out`.
@@ -74,7 +75,7 @@ pub(super) fn compress(codec: Compression, levels: Levels, plain: &[u8], out: &m
         Compression::None => out.extend_from_slice(plain),
         Compression::Gzip => gzip::compress(plain, levels.gzip, out),
         Compression::Snappy => snappy::compress(plain, out),
-        Compression::Lz4 => lz4::compress(plain, out),
+        Compression::Lz4 => lz4::compress(plain, levels.lz4, out),
         Compression::Zstd => zstd::compress(plain, levels.zstd, out),
     }
 }

@@ -1,0 +1,76 @@
+//! Judges a change to the settings of a topic, of a node or of all nodes.
+
+use bobbin_protocol::{ErrorCode, NodeId, Str};
+use bobbin_settings::{BrokerSettings, Edit, InvalidSetting, MIN_INSYNC_REPLICAS};
+
+use crate::{Configs, Image, Refusal, Topic};
+
+/// What has settings that the metadata log keeps.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ConfigOwner {
+    Topic(Str),
+    /// `None` stands for the defaults of all nodes.
+    Node(Option<NodeId>),
+}
+
+/// Edits that take effect together or not at all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Alteration {
+    pub owner: ConfigOwner,
+    /// Whether the settings that no edit names are deleted, as AlterConfigs has it.
+    pub replaces_all: bool,
+    pub edits: Vec<(Str, Edit)>,
+}
+
+impl Alteration {
+    /// The topic and the settings that it would have. As in Kafka, a bad value is reported before a missing topic.
+    pub(super) fn of_topic<'a>(&self, image: &'a Image, name: &str) -> Result<(&'a Topic, Configs), Refusal> {
+        if name.is_empty() {
+            return Err(Refusal::new(ErrorCode::INVALID_REQUEST, "Default topic resources are not allowed."));
+        }
+        let topic = image.topic(name);
+        let configs =
+            self.edited(topic.map_or(&Configs::new(), |topic| &topic.configs), bobbin_settings::edit_topic)?;
+        bobbin_settings::validate_topic(&configs).map_err(invalid_config)?;
+        let missing =
+            || Refusal::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, format!("The topic '{name}' does not exist."));
+        Ok((topic.ok_or_else(missing)?, configs))
+    }
+
+    /// The settings that the node would have.
+    pub(super) fn of_node(
+        &self,
+        image: &Image,
+        node: Option<NodeId>,
+        broker: &BrokerSettings,
+    ) -> Result<Configs, Refusal> {
+        let before = image.node_configs(node);
+        let configs = self.edited(before, bobbin_settings::edit_broker)?;
+        bobbin_settings::validate_dynamic(broker, &configs)
+            .map_err(|error| Refusal::new(ErrorCode::INVALID_REQUEST, error.to_string()))?;
+        // The controller must know the one minimum that every leader goes by (KIP-966).
+        match node {
+            Some(_) if self.edits.iter().any(|(name, _)| &**name == MIN_INSYNC_REPLICAS) => {
+                Err(invalid_config("Broker-level min.insync.replicas cannot be altered while ELR is enabled."))
+            }
+            None if before.contains_key(MIN_INSYNC_REPLICAS) && !configs.contains_key(MIN_INSYNC_REPLICAS) => {
+                Err(invalid_config("Cluster-level min.insync.replicas cannot be removed while ELR is enabled."))
+            }
+            _ => Ok(configs),
+        }
+    }
+
+    fn edited(
+        &self,
+        before: &Configs,
+        apply: fn(&mut Configs, &str, &Edit) -> Result<(), InvalidSetting>,
+    ) -> Result<Configs, Refusal> {
+        let mut configs = if self.replaces_all { Configs::new() } else { before.clone() };
+        self.edits.iter().try_for_each(|(name, edit)| apply(&mut configs, name, edit)).map_err(invalid_config)?;
+        Ok(configs)
+    }
+}
+
+fn invalid_config(why: impl ToString) -> Refusal {
+    Refusal::new(ErrorCode::INVALID_CONFIG, why.to_string())
+}

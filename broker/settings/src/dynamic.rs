@@ -1,0 +1,140 @@
+//! Changes to settings while the broker runs: how an edit works, and which broker settings may be given.
+
+use std::collections::{BTreeMap, HashSet};
+
+use crate::table::def::{Def, Kind, Lack, Scope, Status};
+use crate::table::{self, BROKER, TOPIC, Table};
+use crate::value::Value;
+use crate::{BrokerSettings, InvalidSetting};
+
+/// Kafka's limit, which its records set.
+const MAX_VALUE_BYTES: usize = i16::MAX as usize;
+
+/// The one setting without effect that a cluster holds all the same: tools expect to find it there.
+pub const MIN_INSYNC_REPLICAS: &str = "min.insync.replicas";
+
+/// Kafka can rebind its listeners while it runs.
+const READ_ONLY_AT_START: &[&str] = &["listeners", "listener.security.protocol.map"];
+
+/// Kafka takes these only at run time, so the table lacks them.
+const THROTTLES: &[(&str, Lack)] = &[
+    ("leader.replication.throttled.rate", Lack::Replication),
+    ("follower.replication.throttled.rate", Lack::Replication),
+    ("replica.alter.log.dirs.io.max.bytes.per.second", Lack::Quotas),
+];
+
+/// What a client does to one setting.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Edit {
+    Set(String),
+    Delete,
+    /// Adds those items that a list lacks. A list that is not set starts from its default.
+    Append(String),
+    Subtract(String),
+}
+
+/// Applies an edit to a topic's own settings. The result has yet to pass [`crate::validate_topic`].
+pub fn edit_topic(texts: &mut BTreeMap<String, String>, name: &str, edit: &Edit) -> Result<(), InvalidSetting> {
+    apply(&TOPIC, texts, name, edit, |verb| {
+        format!("Can't {} to key {name} because its type is not LIST.", verb.to_uppercase())
+    })
+}
+
+/// Applies an edit to one level of dynamic settings. The result has yet to pass [`validate_dynamic`].
+pub fn edit_broker(texts: &mut BTreeMap<String, String>, name: &str, edit: &Edit) -> Result<(), InvalidSetting> {
+    apply(&BROKER, texts, name, edit, |verb| match BROKER.find(name) {
+        Some(_) => format!("Config value {verb} is not allowed for config key: {name}"),
+        None => format!("Unknown config name: {name}"),
+    })
+}
+
+fn apply(
+    table: &Table,
+    texts: &mut BTreeMap<String, String>,
+    name: &str,
+    edit: &Edit,
+    not_a_list: impl Fn(&str) -> String,
+) -> Result<(), InvalidSetting> {
+    let list = |verb| {
+        let def = table.find(name).filter(|def| def.kind == Kind::List);
+        let def = def.ok_or_else(|| InvalidSetting(not_a_list(verb)))?;
+        Ok(items(texts.get(name).map(String::as_str).or(def.default).unwrap_or_default()))
+    };
+    let text = match edit {
+        Edit::Delete => {
+            texts.remove(name);
+            return Ok(());
+        }
+        Edit::Set(text) => text.clone(),
+        Edit::Append(text) => {
+            let mut seen = HashSet::new();
+            list("append")?.chain(items(bounded(text)?)).filter(|item| seen.insert(*item)).collect::<Vec<_>>().join(",")
+        }
+        Edit::Subtract(text) => {
+            let unwanted: HashSet<_> = items(bounded(text)?).collect();
+            list("subtract")?.filter(|item| !unwanted.contains(item)).collect::<Vec<_>>().join(",")
+        }
+    };
+    bounded(&text)?;
+    texts.insert(name.to_owned(), text);
+    Ok(())
+}
+
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn bounded(text: &str) -> Result<&str, InvalidSetting> {
+    if text.len() <= MAX_VALUE_BYTES {
+        return Ok(text);
+    }
+    Err(InvalidSetting(format!(
+        "The configuration value cannot be added because it exceeds the maximum value size of {MAX_VALUE_BYTES} bytes."
+    )))
+}
+
+/// Checks one level of dynamic settings. It must be sound alone, since a level that hides it may go later.
+pub fn validate_dynamic(broker: &BrokerSettings, texts: &BTreeMap<String, String>) -> Result<(), InvalidSetting> {
+    let is_fixed = |name: &&str| BROKER.find(name).is_some_and(|def| def.scope != Scope::Dynamic);
+    let fixed: Vec<_> = texts.keys().map(String::as_str).filter(is_fixed).collect();
+    if !fixed.is_empty() {
+        return Err(InvalidSetting(format!("Cannot update these configs dynamically: [{}]", fixed.join(", "))));
+    }
+    for (name, text) in texts {
+        let def = effective(name).map_err(|why| InvalidSetting(format!("Cannot set {name}: {why}")))?;
+        Value::parse(def, text)
+            .map_err(|reason| InvalidSetting(format!("Invalid value {text} for configuration {name}: {reason}")))?;
+    }
+    let alone = broker.with_dynamic(texts, &BTreeMap::new());
+    alone.check().map_err(|conflict| InvalidSetting(format!("Cannot set {}: {}", conflict.key, conflict.problem)))
+}
+
+/// The setting of this name, or why setting it now would do nothing.
+fn effective(name: &str) -> Result<&'static Def, String> {
+    let idle = |lack: Lack| format!("it would have no effect, because {}", lack.reason());
+    let Some(def) = BROKER.find(name) else {
+        let throttle = THROTTLES.iter().find(|(throttle, _)| *throttle == name).map(|(_, lack)| *lack);
+        let lack = throttle.or_else(|| table::behind_listener_prefix(name).map(|_| Lack::ListenerOverrides));
+        return Err(lack.map_or_else(|| unknown(name), idle));
+    };
+    match def.status {
+        _ if can_change(def) => Ok(def),
+        Status::NoEffect(lack) | Status::Refused(lack) => Err(idle(lack)),
+        Status::InEffect => Err("Bobbin reads it only at start. Change the settings file and restart".to_owned()),
+    }
+}
+
+/// Whether Bobbin takes a new value while it runs.
+pub(crate) fn can_change(def: &Def) -> bool {
+    let is_live = def.status == Status::InEffect && !READ_ONLY_AT_START.contains(&def.name);
+    def.scope == Scope::Dynamic && (is_live || def.name == MIN_INSYNC_REPLICAS)
+}
+
+fn unknown(name: &str) -> String {
+    /// The search takes time in proportion to the name's length, and no real name is near this.
+    const MAX_SEARCHED_BYTES: usize = 120;
+    match Some(name).filter(|name| name.len() <= MAX_SEARCHED_BYTES).and_then(table::nearest) {
+        Some(nearest) => format!("there is no such broker setting. Did you mean {nearest}?"),
+        None => "there is no such broker setting".to_owned(),
+    }
+}
