@@ -132,12 +132,14 @@ impl Files {
     }
 }
 
-/// Names a segment file. A truncation changes the key, so that a handle to a removed file is never found again.
+/// Names a segment file. Truncation and compaction change the key, so that what is cached of the old file is never
+/// found again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SegmentKey {
     pub life: u64,
     pub cuts: u32,
     pub base: Offset,
+    pub edition: u64,
 }
 
 /// Segment files that were used lately.

@@ -8,6 +8,7 @@
 //! checks, and never retries a failed write. Read [`Store`] and [`Log`] first.
 
 mod cache;
+mod cleaner;
 mod codec;
 mod config;
 mod dir;

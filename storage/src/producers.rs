@@ -179,6 +179,12 @@ impl Producers {
         });
     }
 
+    /// Whether `batch` is the last of a producer that has not expired.
+    pub fn ends_with(&self, batch: &BatchHeader) -> bool {
+        let last = self.by_id.get(&batch.producer_id).and_then(|producer| producer.batches.last());
+        last.is_some_and(|last| last.base_offset == batch.base_offset)
+    }
+
     /// By rising producer id.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (i64, &Producer)> {
         self.by_id.iter().map(|(&id, producer)| (id, &**producer))

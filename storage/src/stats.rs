@@ -13,6 +13,11 @@ pub struct StoreStats {
     pub checkpoints: u64,
     pub cached_read_bytes: u64,
     pub cold_read_bytes: u64,
+    /// Passes of the cleaner that ran to their end.
+    pub compactions: u64,
+    pub failed_compactions: u64,
+    pub compaction_read_bytes: u64,
+    pub compaction_written_bytes: u64,
     /// Passes of retention over all logs.
     pub retention_checks: u64,
     /// By retention, or because the log's start passed them.

@@ -60,6 +60,7 @@ impl Store {
         inner.shared.spawn(Priority::Foreground, async move { sweep::run(&kept.shared).await });
         // In the foreground, since it holds locks that producers' writes need.
         inner.shared.spawn(Priority::Foreground, crate::retention::run(inner.shared.clone()));
+        inner.shared.spawn(Priority::Background, crate::cleaner::run(inner.shared.clone()));
         Ok(Store(inner))
     }
 
@@ -87,6 +88,7 @@ impl Store {
         may_open()?;
         log.dir.log_count.update(|count| count + 1);
         shared.logs.borrow_mut().insert(key, log.clone());
+        crate::cleaner::notice(&log);
         Ok(Log(log))
     }
 

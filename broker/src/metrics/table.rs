@@ -56,6 +56,10 @@ metrics! {
     expired_producers: Total(|it| it.store.expired_producers), "Idempotent producers that a partition has forgotten.";
     cached_read_bytes: Total(|it| it.store.cached_read_bytes), "Record bytes read from memory.";
     cold_read_bytes: Total(|it| it.store.cold_read_bytes), "Record bytes read from disk.";
+    compactions: Total(|it| it.store.compactions), "Passes of compaction over one partition.";
+    failed_compactions: Total(|it| it.store.failed_compactions), "Passes given up after an error, such as a full disk.";
+    compaction_read_bytes: Total(|it| it.store.compaction_read_bytes), "Bytes that compaction has read.";
+    compaction_written_bytes: Total(|it| it.store.compaction_written_bytes), "Bytes that compaction has written.";
     storage_memory_bytes: Level(|it| it.store.memory_bytes), "Memory in caches, read buffers and indexes.";
     storage_open_files: Level(|it| it.store.open_files), "Files that storage has open.";
 }

@@ -29,7 +29,7 @@ pub(super) const COMPRESSION_BITS: i16 = 0x07;
 pub(super) const LOG_APPEND_TIME_BIT: i16 = 0x08;
 const TRANSACTIONAL_BIT: i16 = 0x10;
 const CONTROL_BIT: i16 = 0x20;
-const DELETE_HORIZON_BIT: i16 = 0x40;
+pub(super) const DELETE_HORIZON_BIT: i16 = 0x40;
 
 /// What a batch says of itself. Nothing here is trustworthy before [`verify_crc`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

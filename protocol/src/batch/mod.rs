@@ -9,6 +9,7 @@ mod header;
 mod record;
 #[cfg(test)]
 mod tests;
+mod thinning;
 mod validation;
 mod varint;
 
@@ -16,6 +17,7 @@ pub use builder::BatchBuilder;
 pub use compression::Compression;
 pub use header::{BatchHeader, HEADER_BYTES, batches, crc32c, stamp, verify_crc};
 pub use record::{Headers, Record, for_each_record};
+pub use thinning::{OpenBatch, ThinnedBatch};
 pub use validation::{Rejection, Rules, Valid, validate};
 
 /// Why some bytes are not a readable batch.

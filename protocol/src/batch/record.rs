@@ -90,7 +90,7 @@ pub(super) fn record_sizes(mut records: &[u8]) -> impl Iterator<Item = usize> {
 }
 
 #[inline(always)]
-fn take_record<'a>(header: &BatchHeader, records: &mut &'a [u8]) -> Option<Record<'a>> {
+pub(super) fn take_record<'a>(header: &BatchHeader, records: &mut &'a [u8]) -> Option<Record<'a>> {
     let (_attributes, mut body) = take_nullable(records)??.split_first()?;
     let timestamp = header.base_timestamp.wrapping_add(varint::take_i64(&mut body)?);
     let offset = Offset(header.base_offset.0.wrapping_add(varint::take_i32(&mut body)?.into()));

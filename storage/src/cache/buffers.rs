@@ -30,9 +30,14 @@ impl Buffers {
         let spare = self.0.spare.pop().filter(|spare| (capacity..=capacity * 2).contains(&spare.capacity()));
         let mut buffer = spare.unwrap_or_else(|| AlignedBuf::with_capacity(capacity));
         buffer.set_len(0);
-        self.0.used_bytes.fetch_add(buffer.capacity(), Relaxed);
-        let charge = Charge { shelf: self.0.clone(), bytes: buffer.capacity(), buffer: None };
+        let charge = self.charge(buffer.capacity());
         (buffer, charge)
+    }
+
+    /// Counts memory that the caller allocates.
+    pub fn charge(&self, bytes: usize) -> Charge {
+        self.0.used_bytes.fetch_add(bytes, Relaxed);
+        Charge { shelf: self.0.clone(), bytes, buffer: None }
     }
 
     pub fn used_bytes(&self) -> usize {

@@ -1,7 +1,8 @@
 //! What a log holds, and the checkpoint that records it. No I/O.
 //!
 //! A *position* counts bytes from the start of the log's first segment ever. Each segment starts on the first block
-//! boundary after the one before it, at its *origin*, so positions and file offsets agree on where blocks lie.
+//! boundary after the one before it, at its *origin*, so positions and file offsets agree on where blocks lie. A
+//! segment that the cleaner wrote has left the cache and the journal behind, and takes up no positions.
 
 use bobbin_protocol::batch::BatchHeader;
 use bobbin_protocol::{LeaderEpoch, Offset};
@@ -25,11 +26,20 @@ pub(crate) struct Segment {
     pub max_timestamp: i64,
     /// Of its first batch; or the time of that append, if the batch has none.
     pub first_timestamp: i64,
-    /// The time of its last append, by which it expires if no batch has a timestamp.
+    /// The time of its last append, by which it expires if no record has a timestamp. After compaction, the
+    /// [`Segment::latest_ms`] of what it replaced.
     pub appended_ms: i64,
     pub index: Index,
     /// With padding and reserved space. Not part of a checkpoint.
     pub file_len: u64,
+    /// The [`Slot::gaps`] of its end.
+    pub gaps: u32,
+    /// Zero, or the random number of the cleaner's draft that became its file.
+    pub edition: u64,
+    /// The cleaner wrote it, and no truncation has made it the active one since.
+    pub is_cleaned: bool,
+    /// When the last of its tombstones may go, of those that have a delete horizon.
+    pub latest_horizon: Option<i64>,
 }
 
 impl Segment {
@@ -43,11 +53,34 @@ impl Segment {
             appended_ms: 0,
             index,
             file_len: 0,
+            gaps: 0,
+            edition: 0,
+            is_cleaned: false,
+            latest_horizon: None,
         }
     }
 
+    /// An empty one for the cleaner to fill.
+    pub fn cleaned(base: Offset, origin: u64, edition: u64, first_timestamp: i64, interval_bytes: u32) -> Segment {
+        let index = Index::new(interval_bytes, edition as u32);
+        Segment { edition, is_cleaned: true, first_timestamp, ..Segment::new(base, origin, index) }
+    }
+
+    /// Accounts for a batch at its end, which is `at`, and gives the new end.
+    pub fn add(&mut self, at: Slot, batch: &BatchHeader) -> Slot {
+        let end = at.after(batch);
+        (self.len, self.max_timestamp, self.gaps) = (end.position, end.max_timestamp_before, end.gaps);
+        self.index.cover(at, self.len);
+        end
+    }
+
+    /// The time from which its age counts.
+    pub fn latest_ms(&self) -> i64 {
+        if self.max_timestamp >= 0 { self.max_timestamp } else { self.appended_ms }
+    }
+
     pub fn end(&self) -> u64 {
-        self.origin + self.len
+        if self.is_cleaned { self.origin } else { self.origin + self.len }
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
@@ -59,14 +92,33 @@ impl Segment {
         out.put_i64_le(self.appended_ms);
         out.put_u32_le(self.index.stride_bytes);
         out.put_u32_le(self.index.salt);
+        out.put_u32_le(self.gaps);
+        out.put_u64_le(self.edition);
+        out.put_u32_le(self.is_cleaned.into());
+        out.put_i64_le(self.latest_horizon.unwrap_or(i64::MIN));
     }
 
     fn decode(fields: &mut Fields) -> Option<Segment> {
         let (base, origin, len) = (Offset(fields.i64()?), fields.u64()?, fields.u64()?);
         let (max_timestamp, first_timestamp, appended_ms) = (fields.i64()?, fields.i64()?, fields.i64()?);
         let index = Index::new(fields.u32()?, fields.u32()?).saved_for(len);
+        let (gaps, edition, is_cleaned) = (fields.u32()?, fields.u64()?, fields.u32()? != 0);
+        let latest_horizon = Some(fields.i64()?).filter(|&horizon| horizon > i64::MIN);
         let sane = origin % BLOCK == 0 && origin.checked_add(len)? < 1 << 62;
-        sane.then_some(Segment { base, origin, len, max_timestamp, first_timestamp, appended_ms, index, file_len: len })
+        sane.then_some(Segment {
+            base,
+            origin,
+            len,
+            max_timestamp,
+            first_timestamp,
+            appended_ms,
+            index,
+            file_len: len,
+            gaps,
+            edition,
+            is_cleaned,
+            latest_horizon,
+        })
     }
 }
 
@@ -77,6 +129,8 @@ pub(crate) struct Contents {
     pub cuts: u32,
     pub start: Offset,
     pub end: Offset,
+    /// Compaction has left no key twice before this.
+    pub cleaned: Offset,
     /// Keeps a damaged length field from causing a huge read.
     pub largest_batch_bytes: u64,
     /// Oldest first, and never none. Only the last, the active one, may be empty.
@@ -92,6 +146,7 @@ impl Contents {
             cuts: 0,
             start: Offset(0),
             end: Offset(0),
+            cleaned: Offset(0),
             largest_batch_bytes: 0,
             segments: vec![Segment::new(Offset(0), 0, Index::new(index_interval_bytes, 0))],
             producers: Producers::default(),
@@ -127,7 +182,7 @@ impl Contents {
     }
 
     pub fn key(&self, base: Offset) -> SegmentKey {
-        SegmentKey { life: self.life, cuts: self.cuts, base }
+        SegmentKey { life: self.life, cuts: self.cuts, base, edition: self.segment_of(base).edition }
     }
 
     pub fn roll(&mut self, index_interval_bytes: u32) {
@@ -135,18 +190,20 @@ impl Contents {
         self.segments.push(Segment::new(self.end, origin, Index::new(index_interval_bytes, self.cuts)));
     }
 
+    /// Where the next batch goes.
+    pub fn next_slot(&self) -> Slot {
+        let active = self.active();
+        Slot { offset: self.end, position: active.len, max_timestamp_before: active.max_timestamp, gaps: active.gaps }
+    }
+
     /// Accounts for a stamped batch at the end of the active segment.
     pub fn add(&mut self, batch: &BatchHeader, now_ms: i64) {
-        let active = self.active_mut();
+        let (at, active) = (self.next_slot(), self.active_mut());
         if active.len == 0 {
             active.first_timestamp = if batch.max_timestamp < 0 { now_ms } else { batch.max_timestamp };
         }
-        let slot = Slot { offset: batch.base_offset, position: active.len, max_timestamp_before: active.max_timestamp };
-        active.len += batch.size_bytes as u64;
         active.appended_ms = now_ms;
-        active.index.cover(slot, active.len);
-        active.max_timestamp = active.max_timestamp.max(batch.max_timestamp);
-        self.end = batch.last_offset() + 1;
+        self.end = active.add(at, batch).offset;
         self.largest_batch_bytes = self.largest_batch_bytes.max(batch.size_bytes as u64);
         self.epochs.assign(batch.leader_epoch, batch.base_offset);
         self.producers.record(batch, now_ms);
@@ -167,6 +224,7 @@ impl Contents {
         out.put_u32_le(self.cuts);
         out.put_i64_le(self.start.0);
         out.put_i64_le(self.end.0);
+        out.put_i64_le(self.cleaned.0);
         out.put_u64_le(self.largest_batch_bytes);
         codec::put_sized(&mut out, |out| self.segments.iter().for_each(|segment| segment.encode(out)));
         codec::put_sized(&mut out, |out| self.producers.encode(out));
@@ -182,6 +240,7 @@ impl Contents {
                 cuts: fields.u32()?,
                 start: Offset(fields.i64()?),
                 end: Offset(fields.i64()?),
+                cleaned: Offset(fields.i64()?),
                 largest_batch_bytes: fields.u64()?,
                 segments: decode_segments(Fields(fields.sized()?))?,
                 producers: Producers::decode(fields.sized()?)?,

@@ -52,7 +52,9 @@ async fn cut_in_memory(log: &Rc<Replica>, to: Offset) -> Result<Vec<Offset>, Log
         state.view(state.contents.segment_of(to))
     };
     let slot = index::seek(log, &view, |slot| slot.offset <= to).await?;
-    let first_cut = SegmentReader::new(log, view, slot, view.stride_bytes as usize).batch_with(to).await?;
+    let mut reader = SegmentReader::new(log, view, slot, view.stride_bytes as usize);
+    let first_cut = reader.batch_with(to).await?;
+    index::confirm_gaps(log, &reader).await?;
     let slots = index::all(log, &view).await?;
 
     let mut state = log.state.borrow_mut();
@@ -62,11 +64,12 @@ async fn cut_in_memory(log: &Rc<Replica>, to: Offset) -> Result<Vec<Offset>, Log
     contents.cuts += 1;
     contents.end = first_cut.offset;
     contents.start = contents.start.min(contents.end);
+    contents.cleaned = contents.cleaned.min(contents.end);
     contents.producers.truncate(contents.end);
     contents.epochs.truncate_end(contents.end);
     let salt = contents.cuts;
     let active = contents.active_mut();
-    active.len = first_cut.position;
+    (active.len, active.gaps, active.is_cleaned) = (first_cut.position, first_cut.gaps, false);
     active.max_timestamp = first_cut.max_timestamp_before;
     active.index = active.index.cut(slots, active.len, salt);
     state.reset_positions();

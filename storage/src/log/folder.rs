@@ -19,6 +19,8 @@ use crate::files::Files;
 pub(super) const SEGMENT: &str = "log";
 /// Not `index` or `timeindex`, which Kafka's tools would read as their own.
 pub(super) const INDEX: &str = "seek";
+/// A segment that the cleaner has written, and that does not have its proper name yet.
+pub(super) const DRAFT: &str = "cleaned";
 const CHECKPOINT: &str = "checkpoint";
 const ASIDE: &str = "aside";
 const DELETED: &str = "deleted";
@@ -89,6 +91,10 @@ impl Identity {
 
 pub(super) fn file_name(base: Offset, extension: &str) -> String {
     format!("{:020}.{extension}", base.0)
+}
+
+pub(crate) fn draft_name(base: Offset, edition: u64) -> String {
+    file_name(base, &format!("{edition:016x}.{DRAFT}"))
 }
 
 /// The base offset in the name of a segment or an index.

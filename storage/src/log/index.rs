@@ -4,7 +4,8 @@
 //! `<base offset>.seek`:
 //!
 //! ```text
-//! magic [4] | version u32 | then for each slot: offset i64 | position u64 | max timestamp before it i64 | CRC-32C u32
+//! magic [4] | version u32
+//! for each slot: offset i64 | position u64 | max timestamp before it i64 | gaps u32 | CRC-32C u32
 //! ```
 //!
 //! Slots are written only for checkpointed batches, and never synced. The checksum also covers which log, segment and
@@ -13,10 +14,10 @@
 use std::rc::Rc;
 
 use bobbin_protocol::Offset;
-use bobbin_protocol::batch::crc32c;
+use bobbin_protocol::batch::{BatchHeader, crc32c};
 use bytes::{BufMut, Bytes};
 
-use super::contents::NO_TIMESTAMP;
+use super::contents::{NO_TIMESTAMP, Segment};
 use super::reader::{SegmentReader, SegmentView};
 use super::replica::Replica;
 use crate::codec::{Fields, Magic, VERSION};
@@ -25,7 +26,7 @@ use crate::error::LogError;
 
 const MAGIC: Magic = *b"BBIX";
 const HEADER_BYTES: usize = 8;
-const SLOT_BYTES: usize = 28;
+const SLOT_BYTES: usize = 32;
 
 /// A direct read of this much takes hardly longer than one of a block.
 const STRIDE_MIN_BYTES: u32 = 32 << 10;
@@ -35,15 +36,35 @@ const REBUILD_READ_BYTES: usize = 1 << 20;
 /// A place where a scan can start.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Slot {
+    /// Where the batch before it ends. After compaction, this one may start later.
     pub offset: Offset,
     /// In the segment's file.
     pub position: u64,
     pub max_timestamp_before: i64,
+    /// A checksum of the gaps in the segment's offsets so far, and zero only if there are none. With it, every base
+    /// offset can be checked, though no batch's CRC covers that.
+    pub gaps: u32,
 }
 
 impl Slot {
     pub fn first(base: Offset) -> Slot {
-        Slot { offset: base, position: 0, max_timestamp_before: NO_TIMESTAMP }
+        Slot { offset: base, position: 0, max_timestamp_before: NO_TIMESTAMP, gaps: 0 }
+    }
+
+    /// The place that follows `batch`, which is at this one.
+    pub fn after(self, batch: &BatchHeader) -> Slot {
+        let gaps = match batch.base_offset - self.offset {
+            0 => self.gaps,
+            gap => crc32c([self.gaps.into(), self.offset.0, gap].map(i64::to_le_bytes).as_flattened()).max(1),
+        };
+        // An emptied batch still states the time of a record that is gone.
+        let timestamp = if batch.record_count > 0 { batch.max_timestamp } else { NO_TIMESTAMP };
+        Slot {
+            offset: batch.last_offset() + 1,
+            position: self.position + batch.size_bytes as u64,
+            max_timestamp_before: self.max_timestamp_before.max(timestamp),
+            gaps,
+        }
     }
 }
 
@@ -87,7 +108,7 @@ impl Index {
 }
 
 /// The last slot of a segment for which `is_before` holds. It must hold for a prefix of them.
-pub(super) async fn seek(
+pub(crate) async fn seek(
     log: &Replica,
     view: &SegmentView,
     is_before: impl Fn(&Slot) -> bool,
@@ -101,6 +122,23 @@ pub(super) async fn seek(
     Ok(found.unwrap_or(Slot::first(view.key.base)))
 }
 
+/// Checks the base offsets of the batches that `reader` has passed. Where a segment has gaps, that takes the headers up
+/// to the next slot.
+pub(crate) async fn confirm_gaps(log: &Replica, reader: &SegmentReader<'_>) -> Result<(), LogError> {
+    let (view, position) = (&reader.view, reader.at.position);
+    if view.gaps == 0 {
+        return Ok(());
+    }
+    let first = |slots: &[Slot]| slots.get(slots.partition_point(|slot| slot.position < position)).copied();
+    let (fresh, saved) = with_index(log, view, |index| (first(&index.fresh), index.saved)).unwrap_or_default();
+    let stored = if saved > 0 && position < view.len { first(&load(log, view, saved).await?) } else { None };
+    let next = stored.or(fresh).filter(|slot| slot.position < view.len);
+    let (position, gaps) = next.map_or((view.len, view.gaps), |slot| (slot.position, slot.gaps));
+    let mut ahead = reader.clone();
+    ahead.read_bytes = view.stride_bytes as usize;
+    ahead.confirm_gaps_at(position, gaps).await
+}
+
 pub(super) async fn all(log: &Replica, view: &SegmentView) -> Result<Vec<Slot>, LogError> {
     let (fresh, saved) = with_index(log, view, |index| (index.fresh.clone(), index.saved)).unwrap_or_default();
     Ok([&load(log, view, saved).await?[..saved], &fresh].concat())
@@ -108,7 +146,7 @@ pub(super) async fn all(log: &Replica, view: &SegmentView) -> Result<Vec<Slot>, 
 
 fn with_index<T>(log: &Replica, view: &SegmentView, look: impl FnOnce(&mut Index) -> T) -> Option<T> {
     let contents = &mut log.state.borrow_mut().contents;
-    let current = contents.cuts == view.key.cuts;
+    let current = contents.key(view.key.base) == view.key;
     contents.segment_mut(view.key.base).filter(|_| current).map(|segment| look(&mut segment.index))
 }
 
@@ -117,9 +155,11 @@ pub(super) async fn save(log: &Replica, position: u64) {
     let views: Vec<_> = {
         let state = log.state.borrow();
         let unsaved = state.contents.segments.iter().filter(|segment| !segment.index.fresh.is_empty());
-        unsaved
-            .map(|segment| (state.view(segment), position.min(segment.end()).saturating_sub(segment.origin)))
-            .collect()
+        let covered_len = |segment: &Segment| match segment.is_cleaned {
+            true => segment.len,
+            false => position.min(segment.end()).saturating_sub(segment.origin),
+        };
+        unsaved.map(|segment| (state.view(segment), covered_len(segment))).collect()
     };
     for (view, len) in views {
         let due =
@@ -174,7 +214,10 @@ async fn load(log: &Replica, view: &SegmentView, count: usize) -> Result<Slots, 
         };
         slots.push(slot);
     }
-    if reader.is_some() {
+    if let Some(mut reader) = reader {
+        if view.gaps != 0 {
+            reader.confirm_gaps_at(view.len, view.gaps).await?;
+        }
         tracing::warn!("rebuilt the index {path:?} from its segment");
         write(log, view, 0, &slots).await;
     }
@@ -184,11 +227,12 @@ async fn load(log: &Replica, view: &SegmentView, count: usize) -> Result<Slots, 
 }
 
 fn encode(view: &SegmentView, number: usize, slot: &Slot) -> [u8; SLOT_BYTES] {
-    let mut checked = [0; 56];
+    let mut checked = [0; 60];
     let mut out = &mut checked[..];
     out.put_i64_le(slot.offset.0);
     out.put_u64_le(slot.position);
     out.put_i64_le(slot.max_timestamp_before);
+    out.put_u32_le(slot.gaps);
     out.put_u64_le(view.key.life);
     out.put_u64_le(view.origin);
     out.put_u32_le(view.salt);
@@ -203,6 +247,11 @@ fn encode(view: &SegmentView, number: usize, slot: &Slot) -> [u8; SLOT_BYTES] {
 
 fn decode(view: &SegmentView, number: usize, stored: &[u8; SLOT_BYTES]) -> Option<Slot> {
     let mut fields = Fields(stored);
-    let slot = Slot { offset: Offset(fields.i64()?), position: fields.u64()?, max_timestamp_before: fields.i64()? };
+    let slot = Slot {
+        offset: Offset(fields.i64()?),
+        position: fields.u64()?,
+        max_timestamp_before: fields.i64()?,
+        gaps: fields.u32()?,
+    };
     (encode(view, number, &slot) == *stored).then_some(slot)
 }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::contents::Contents;
+use super::contents::{Contents, Segment};
 use super::folder::{self, Found, Identity};
 use super::replica::Replica;
 use crate::config::LogConfig;
@@ -34,7 +34,9 @@ fn check_lengths(contents: &mut Contents, found: &Found) -> Result<(), LogError>
     let active_base = contents.active().base;
     for segment in &mut contents.segments {
         let name = folder::file_name(segment.base, folder::SEGMENT);
-        let entry = found.entries.binary_search_by(|entry| entry.name.cmp(&name));
+        let find = |name: &String| found.entries.binary_search_by(|entry| entry.name.cmp(name)).ok();
+        let draft = segment.is_cleaned.then(|| folder::draft_name(segment.base, segment.edition));
+        let entry = draft.as_ref().and_then(find).or_else(|| find(&name));
         segment.file_len = entry.map_or(0, |at| found.entries[at].len);
         let needed_len = if segment.base == active_base { block_start(segment.len) } else { segment.len };
         if segment.file_len < needed_len {
@@ -66,9 +68,25 @@ pub(crate) async fn open(
             files.remove(&found.path.join(&entry.name)).await?;
         }
     }
+    settle_drafts(&log, &found).await?;
     restore_active_block(&log, &last_block).await?;
     retention::expire_producers(&log);
     Ok(log)
+}
+
+/// Finishes the cleaner's swap if the checkpoint has it, and removes any other draft.
+async fn settle_drafts(log: &Replica, found: &Found) -> Result<(), LogError> {
+    let files = &log.shared().files;
+    for entry in found.entries.iter().filter(|entry| entry.name.ends_with(folder::DRAFT)) {
+        let is_it = |segment: &&Segment| folder::draft_name(segment.base, segment.edition) == entry.name;
+        let base = log.state.borrow().contents.segments.iter().find(is_it).map(|segment| segment.base);
+        match base {
+            Some(base) => files.rename(&found.path.join(&entry.name), &log.segment_path(base)).await?,
+            None => files.remove(&found.path.join(&entry.name)).await?,
+        }
+        files.sync_dir(&found.path).await?;
+    }
+    Ok(())
 }
 
 pub(crate) async fn restore_active_block(log: &Replica, last_block: &[u8]) -> Result<(), LogError> {

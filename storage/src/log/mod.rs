@@ -3,7 +3,7 @@
 mod contents;
 mod edit;
 pub(crate) mod folder;
-mod index;
+pub(crate) mod index;
 pub(crate) mod load;
 mod read;
 mod reader;
@@ -49,6 +49,7 @@ impl Log {
     /// A new index interval holds from the next segment; the rest at once.
     pub fn set_config(&self, config: LogConfig) {
         self.0.state.borrow_mut().config = config;
+        crate::cleaner::notice(&self.0);
     }
 
     /// Adds one validated batch. Nothing is durable yet when this returns: [`crate::Store::progress`] says when.
@@ -191,7 +192,8 @@ fn must_roll(state: &State, batch: &BatchHeader, now_ms: i64) -> bool {
     let timestamp = if batch.max_timestamp < 0 { now_ms } else { batch.max_timestamp };
     let jitter_max_ms = config.segment_jitter_ms.min(config.segment_ms).max(0);
     let jitter_ms = ((i128::from(jitter_max_ms) * i128::from(state.jitter)) >> 64) as i64;
-    let is_old = timestamp.saturating_sub(active.first_timestamp) > config.segment_ms - jitter_ms;
+    let max_age_ms = config.compaction.map_or(i64::MAX, |rules| rules.max_lag_ms).min(config.segment_ms - jitter_ms);
+    let is_old = timestamp.saturating_sub(active.first_timestamp) > max_age_ms;
     let is_full = active.len + batch.size_bytes as u64 > config.segment_bytes;
     // Kafka's tools take offsets within a segment for 32-bit numbers.
     let is_too_wide = batch.last_offset() - active.base > i64::from(i32::MAX);

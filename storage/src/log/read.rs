@@ -60,6 +60,10 @@ pub(super) fn cached(log: &Replica, request: &ReadRequest) -> Result<Option<Vec<
     if request.from >= request.below.min(state.contents.end) || (request.max_bytes == 0 && !request.at_least_one) {
         return Ok(Some(Vec::new()));
     }
+    // The cache may still have what the cleaner removed.
+    if request.from < state.contents.active().base && state.contents.segment_of(request.from).is_cleaned {
+        return Ok(None);
+    }
     let parts = state.tail.read(request, &log.shared().memory);
     log.shared().count(|stats| stats.cached_read_bytes += parts.iter().flatten().map(Bytes::len).sum::<usize>() as u64);
     Ok(parts)
@@ -77,7 +81,7 @@ pub(super) async fn read(log: &Rc<Replica>, request: &ReadRequest) -> Result<Vec
 async fn undisturbed<T>(log: &Rc<Replica>, attempt: impl AsyncFn() -> Result<T, LogError>) -> Result<T, LogError> {
     let shape = || {
         let state = log.state.borrow();
-        log.check(&state).map(|()| (state.contents.cuts, state.contents.start))
+        log.check(&state).map(|()| (state.contents.cuts, state.contents.start, state.cleaning.swaps))
     };
     loop {
         let before = shape()?;
@@ -92,7 +96,8 @@ async fn cold(log: &Replica, request: &ReadRequest) -> Result<Vec<Bytes>, LogErr
     let memory = &log.shared().memory;
     let (view, cache_start) = {
         let state = log.state.borrow();
-        (state.view(state.contents.segment_of(request.from)), state.tail.start())
+        let segment = state.contents.segment_of(request.from);
+        (state.view(segment), state.tail.start().filter(|_| !segment.is_cleaned))
     };
     let slot = index::seek(log, &view, |slot| slot.offset <= request.from).await?;
     if let Some(cache_start) = cache_start {
@@ -116,6 +121,7 @@ async fn cold(log: &Replica, request: &ReadRequest) -> Result<Vec<Bytes>, LogErr
         check_epoch(&header, &log.state.borrow().contents.epochs).map_err(|problem| reader.damaged(problem))?;
         reader.advance(&header);
     }
+    index::confirm_gaps(log, &reader).await?;
     let bytes = reader.window.share(start..reader.at.position);
     log.shared().count(|stats| stats.cold_read_bytes += bytes.len() as u64);
     keep_for_next(log, &view, reader);

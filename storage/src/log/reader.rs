@@ -20,6 +20,8 @@ pub(crate) struct SegmentView {
     pub origin: u64,
     /// The file holds whole batches up to here.
     pub len: u64,
+    /// The [`Slot::gaps`] at `len`.
+    pub gaps: u32,
     pub largest_batch_bytes: u64,
     pub stride_bytes: u32,
     pub salt: u32,
@@ -54,13 +56,14 @@ impl Window {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct SegmentReader<'a> {
     log: &'a Replica,
-    view: SegmentView,
+    pub view: SegmentView,
     /// The batch that comes next.
     pub at: Slot,
     pub window: Window,
-    read_bytes: usize,
+    pub read_bytes: usize,
 }
 
 impl<'a> SegmentReader<'a> {
@@ -69,7 +72,8 @@ impl<'a> SegmentReader<'a> {
         SegmentReader { log, view, at, window: Window::default(), read_bytes }
     }
 
-    /// The header of the next batch, whose offset and length are in order. `None` at the end.
+    /// The header of the next batch, whose offset and length are in order. `None` at the end. In a segment with gaps,
+    /// the offset is only plausible until [`super::index::confirm_gaps`].
     pub async fn header(&mut self) -> Result<Option<BatchHeader>, LogError> {
         if self.at.position >= self.view.len {
             return Ok(None);
@@ -77,7 +81,8 @@ impl<'a> SegmentReader<'a> {
         self.fill(HEADER_BYTES).await?;
         let header = BatchHeader::parse(self.window.get(self.at.position, HEADER_BYTES));
         let header = header.map_err(|error| self.damaged(error))?;
-        if header.base_offset != self.at.offset {
+        let latest = if self.view.gaps == 0 { self.at.offset } else { self.view.key.base + i64::from(i32::MAX) };
+        if !(self.at.offset..=latest).contains(&header.base_offset) {
             return Err(self.damaged(format!("offset {} is due, not {}", self.at.offset, header.base_offset)));
         }
         if header.size_bytes as u64 > self.view.largest_batch_bytes.min(self.view.len - self.at.position) {
@@ -93,11 +98,19 @@ impl<'a> SegmentReader<'a> {
     }
 
     pub fn advance(&mut self, header: &BatchHeader) {
-        self.at = Slot {
-            offset: header.last_offset() + 1,
-            position: self.at.position + header.size_bytes as u64,
-            max_timestamp_before: self.at.max_timestamp_before.max(header.max_timestamp),
-        };
+        self.at = self.at.after(header);
+    }
+
+    /// Walks on to `position`, and checks that the gaps on the whole way there were the ones that give `gaps`.
+    pub async fn confirm_gaps_at(&mut self, position: u64, gaps: u32) -> Result<(), LogError> {
+        while self.at.position < position {
+            let header = self.header().await?.ok_or_else(|| self.damaged("batches are missing"))?;
+            self.advance(&header);
+        }
+        if (self.at.position, self.at.gaps) != (position, gaps) {
+            return Err(self.damaged("a batch before here has the wrong offset"));
+        }
+        Ok(())
     }
 
     /// Moves to the first batch that `is_wanted`, which must exist, and checks it and those on the way.

@@ -11,6 +11,7 @@ use super::contents::{Contents, Segment};
 use super::folder::{self, Identity};
 use super::reader::SegmentView;
 use crate::cache::{Mark, Memory, Tail};
+use crate::cleaner::Cleaning;
 use crate::config::LogConfig;
 use crate::dir::Dir;
 use crate::env::Open;
@@ -44,6 +45,7 @@ pub(crate) struct State {
     pub durable: Offset,
     pub journal: Standing,
     pub disk: OnDisk,
+    pub cleaning: Cleaning,
     pub damage: Option<LogError>,
     pub truncating: bool,
     pub deleting: bool,
@@ -115,10 +117,12 @@ impl State {
     }
 
     pub fn view(&self, segment: &Segment) -> SegmentView {
+        let written_len = self.boundary_by(self.disk.written).saturating_sub(segment.origin);
         SegmentView {
             key: self.contents.key(segment.base),
             origin: segment.origin,
-            len: self.boundary_by(self.disk.written).saturating_sub(segment.origin).min(segment.len),
+            len: if segment.is_cleaned { segment.len } else { written_len.min(segment.len) },
+            gaps: segment.gaps,
             largest_batch_bytes: self.contents.largest_batch_bytes,
             stride_bytes: segment.index.stride_bytes,
             salt: segment.index.salt,
@@ -145,6 +149,7 @@ impl Replica {
             durable: checkpointed_offset,
             journal: Standing::default(),
             disk: OnDisk { folder, checkpointed, checkpointed_offset, ..OnDisk::default() },
+            cleaning: Cleaning::default(),
             damage: None,
             truncating: false,
             deleting: false,
@@ -224,6 +229,9 @@ impl Replica {
     }
 
     pub async fn segment_file(&self, key: SegmentKey, open: Open) -> Result<Handle, LogError> {
+        if let Some((_, file)) = self.state.borrow().cleaning.renaming.as_ref().filter(|(renamed, _)| *renamed == key) {
+            return Ok(file.clone());
+        }
         let shared = self.shared();
         shared.segments.get(key, &shared.files, || self.segment_path(key.base), (open, shared.segment_caching())).await
     }

@@ -207,9 +207,7 @@ async fn catch_up(log: &Replica, extent: &Found) -> Result<(), LogError> {
         let (mut view, at) = {
             let state = log.state.borrow();
             let active = state.contents.active();
-            let at =
-                Slot { offset: state.contents.end, position: active.len, max_timestamp_before: active.max_timestamp };
-            (state.view(active), at)
+            (state.view(active), state.contents.next_slot())
         };
         let is_last = view.origin == extent.entry.origin;
         if is_last {

@@ -39,5 +39,5 @@ fn over_size(segments: &[Segment], kept_bytes: i64) -> usize {
 }
 
 fn age_ms(segment: &Segment, now_ms: i64) -> i64 {
-    now_ms.saturating_sub(if segment.max_timestamp >= 0 { segment.max_timestamp } else { segment.appended_ms })
+    now_ms.saturating_sub(segment.latest_ms())
 }

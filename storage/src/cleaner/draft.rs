@@ -1,0 +1,107 @@
+//! A segment that is being written by the cleaner, under a name that no live file has.
+
+use std::io::ErrorKind;
+use std::rc::Rc;
+
+use super::pace::Pace;
+use super::pass::Source;
+use super::sieve::Sifted;
+use crate::env::{AlignedBuf, BLOCK_BYTES, Open, Written};
+use crate::error::{Doing, LogError};
+use crate::files::Handle;
+use crate::log::writer::Writer;
+use crate::log::{Replica, Segment, Slot, folder};
+
+const WRITE_BYTES: usize = 256 << 10;
+
+/// The cleaner leaves this much of a disk, or a 64th of a small one, to the writes that must not fail.
+const SPARED_MAX_BYTES: u64 = 64 << 20;
+
+pub(super) struct Draft<'a> {
+    log: &'a Replica,
+    pub file: Handle,
+    pub segment: Segment,
+    pub largest_batch_bytes: u64,
+    /// Where the next batch goes.
+    at: Slot,
+    unwritten: AlignedBuf,
+    written_bytes: u64,
+    /// The latest batch, if nothing was left of it.
+    skipped: Option<Sifted>,
+}
+
+impl<'a> Draft<'a> {
+    pub async fn create(log: &'a Rc<Replica>, first: &Source) -> Result<Draft<'a>, LogError> {
+        let (shared, view) = (log.shared(), &first.view);
+        let edition = shared.runtime().random().max(1);
+        let interval_bytes = log.state.borrow().config.index_interval_bytes;
+        let segment = Segment::cleaned(view.key.base, view.origin, edition, first.first_timestamp, interval_bytes);
+        // Without the lock, the folder's name could pass to another life of the topic.
+        let _lock = Writer::lock(log).await?;
+        let path = log.folder().join(folder::draft_name(segment.base, edition));
+        let file = shared.files.open(&path, Open::OrCreate, shared.segment_caching()).await?;
+        let (at, unwritten) = (Slot::first(segment.base), AlignedBuf::with_capacity(WRITE_BYTES));
+        Ok(Draft { log, file, segment, largest_batch_bytes: 0, at, unwritten, written_bytes: 0, skipped: None })
+    }
+
+    /// Whether it would still make a proper segment if nothing of `source` were removed.
+    pub fn has_room_for(&self, source: &Source) -> bool {
+        self.segment.len + source.view.len <= self.log.state.borrow().config.segment_bytes
+            && source.end - self.segment.base <= i64::from(i32::MAX)
+    }
+
+    pub async fn add(&mut self, batch: Sifted, pace: &Pace<'_>) -> Result<(), LogError> {
+        self.skipped = None;
+        self.at = self.segment.add(self.at, &batch.header);
+        self.segment.latest_horizon = self.segment.latest_horizon.max(batch.horizon);
+        self.largest_batch_bytes = self.largest_batch_bytes.max(batch.bytes.len() as u64);
+        let mut rest = &batch.bytes[..];
+        while !rest.is_empty() {
+            let (now, later) = rest.split_at(rest.len().min(WRITE_BYTES - self.unwritten.len()));
+            self.unwritten.extend_from_slice(now);
+            if self.unwritten.len() == WRITE_BYTES {
+                self.write(pace).await?;
+            }
+            rest = later;
+        }
+        Ok(())
+    }
+
+    pub fn skip(&mut self, empty: Sifted) {
+        self.skipped = Some(empty);
+    }
+
+    /// Makes the file's bytes durable. Its last batch stays even if empty, so that a read of any offset in the segment
+    /// finds a batch, and takes its reader on to the next.
+    pub async fn finish(&mut self, pace: &Pace<'_>) -> Result<(), LogError> {
+        if let Some(last) = self.skipped.take() {
+            self.add(last, pace).await?;
+        }
+        if !self.unwritten.is_empty() {
+            self.write(pace).await?;
+        }
+        self.file.set_len(self.segment.len).await?;
+        self.segment.file_len = self.segment.len;
+        self.file.sync().await
+    }
+
+    async fn write(&mut self, pace: &Pace<'_>) -> Result<(), LogError> {
+        let mut blocks = std::mem::replace(&mut self.unwritten, AlignedBuf::with_capacity(WRITE_BYTES));
+        let len = blocks.len();
+        blocks.set_len(len.next_multiple_of(BLOCK_BYTES));
+        self.check_space(blocks.len() as u64).await?;
+        self.file.write(self.written_bytes, vec![blocks.freeze()], Written::ToKernel).await?;
+        self.written_bytes += len as u64;
+        self.log.shared().count(|stats| stats.compaction_written_bytes += len as u64);
+        pace.transfer(len).await
+    }
+
+    async fn check_space(&self, needed_bytes: u64) -> Result<(), LogError> {
+        let root = &self.log.dir.root;
+        let space = self.log.shared().files.0.disk.space(root).await.doing("find the free space of", root)?;
+        if space.free_bytes < needed_bytes + (space.total_bytes / 64).min(SPARED_MAX_BYTES) {
+            return Err(ErrorKind::StorageFull.into()).doing("write", &self.file.path);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,169 @@
+//! One pass over one log: map the dirty keys, then write each segment up to there again.
+//!
+//! Segments are swapped oldest first, so a tombstone never goes before the values that it deletes.
+
+use std::rc::Rc;
+
+use bobbin_protocol::Offset;
+use bobbin_protocol::batch::BatchHeader;
+use bytes::Bytes;
+
+use super::draft::Draft;
+use super::map::OffsetMap;
+use super::pace::Pace;
+use super::plan::{self, Plan};
+use super::sieve::{self, Sieve};
+use super::swap;
+use crate::error::LogError;
+use crate::log::{Replica, SegmentReader, SegmentView, Slot, index, writer};
+
+const READ_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Done,
+    /// It stopped short, and the next pass need not wait.
+    MapFull,
+}
+
+/// A segment that the pass reads.
+pub(super) struct Source {
+    pub view: SegmentView,
+    /// The next segment's base.
+    pub end: Offset,
+    pub first_timestamp: i64,
+    pub latest_ms: i64,
+}
+
+struct Pass<'a> {
+    log: &'a Rc<Replica>,
+    pace: &'a Pace<'a>,
+}
+
+/// Gives [`LogError::Closed`] if something else took away what it was working on.
+pub(super) async fn run(log: &Rc<Replica>, pace: &Pace<'_>) -> Result<Outcome, LogError> {
+    let Some(plan) = plan::of(log) else { return Ok(Outcome::Done) };
+    let shape = || {
+        let state = log.state.borrow();
+        log.check(&state).map(|()| (state.contents.cuts, state.contents.segments[0].base)).ok()
+    };
+    let before = shape();
+    writer::checkpoint(log).await?;
+    if shape() != before {
+        return Err(LogError::Closed);
+    }
+    Pass { log, pace }.run(&plan).await.map_err(|error| if shape() == before { error } else { LogError::Closed })
+}
+
+impl Pass<'_> {
+    async fn run(&self, plan: &Plan) -> Result<Outcome, LogError> {
+        let (shared, mut sources) = (self.log.shared(), self.sources(plan.limit));
+        // Read-ahead may hold half of the share for reads, and the reads themselves need the rest.
+        let map_bytes = shared.tunables.get().cleaner.map_bytes.min(shared.memory.cold_budget_bytes / 4);
+        let mut map = OffsetMap::new(plan.dirty_from, plan.limit, map_bytes);
+        let _charge = shared.memory.cold.charge(map.size_bytes());
+        let mut end = plan.limit;
+        for source in sources.iter().filter(|source| source.end > plan.dirty_from) {
+            if let Some(unmapped) = self.map_keys(source, plan.dirty_from, &mut map).await? {
+                end = unmapped;
+                break;
+            }
+        }
+        sources.retain(|source| source.view.key.base < end);
+        let sieve = Sieve { map, end, now_ms: plan.now_ms, delete_retention_ms: plan.rules.delete_retention_ms };
+        let mut left = &sources[..];
+        while !left.is_empty() {
+            left = &left[self.replace_some(left, &sieve).await?..];
+        }
+        shared.count(|stats| stats.compactions += 1);
+        Ok(if end < plan.limit { Outcome::MapFull } else { Outcome::Done })
+    }
+
+    fn sources(&self, limit: Offset) -> Vec<Source> {
+        let state = self.log.state.borrow();
+        let pairs = state.contents.segments.windows(2).take_while(|pair| pair[1].base <= limit);
+        pairs
+            .map(|pair| Source {
+                view: state.view(&pair[0]),
+                end: pair[1].base,
+                first_timestamp: pair[0].first_timestamp,
+                latest_ms: pair[0].latest_ms(),
+            })
+            .collect()
+    }
+
+    /// Gives the first offset that did not fit, if one did not.
+    async fn map_keys(&self, source: &Source, from: Offset, map: &mut OffsetMap) -> Result<Option<Offset>, LogError> {
+        let base = source.view.key.base;
+        let slot = match from > base {
+            true => index::seek(self.log, &source.view, |slot| slot.offset <= from).await?,
+            false => Slot::first(base),
+        };
+        let mut reader = SegmentReader::new(self.log, source.view, slot, READ_BYTES);
+        let mut unmapped = None;
+        while unmapped.is_none()
+            && let Some((header, bytes)) = self.next_batch(&mut reader).await?
+        {
+            if header.is_control() || header.last_offset() < from {
+                continue;
+            }
+            for record in sieve::open(&bytes)?.records() {
+                let record = record.map_err(sieve::unreadable)?;
+                if record.offset >= from && record.key.is_some_and(|key| !map.put(key, record.offset)) {
+                    unmapped = Some(record.offset);
+                    break;
+                }
+                self.pace.work(record.key.map_or(0, <[u8]>::len)).await?;
+            }
+        }
+        index::confirm_gaps(self.log, &reader).await?;
+        Ok(unmapped)
+    }
+
+    async fn next_batch(&self, reader: &mut SegmentReader<'_>) -> Result<Option<(BatchHeader, Bytes)>, LogError> {
+        self.log.check(&self.log.state.borrow())?;
+        let Some(header) = reader.header().await? else { return Ok(None) };
+        reader.verify(&header).await?;
+        let start = reader.at.position;
+        reader.advance(&header);
+        self.log.shared().count(|stats| stats.compaction_read_bytes += header.size_bytes as u64);
+        self.pace.transfer(header.size_bytes).await?;
+        Ok(Some((header, reader.window.share(start..reader.at.position))))
+    }
+
+    /// Makes one segment of the first few `sources`, and says how many that took.
+    async fn replace_some(&self, sources: &[Source], sieve: &Sieve) -> Result<usize, LogError> {
+        let mut draft = Draft::create(self.log, &sources[0]).await?;
+        let replaced = async {
+            let count = self.fill(&mut draft, sources, sieve).await?;
+            draft.finish(self.pace).await.map(|()| count)
+        };
+        match replaced.await {
+            Ok(count) => swap::commit(self.log, draft, &sources[..count], sieve.end).await.map(|()| count),
+            Err(error) => {
+                swap::discard(self.log, draft).await;
+                Err(error)
+            }
+        }
+    }
+
+    async fn fill(&self, draft: &mut Draft<'_>, sources: &[Source], sieve: &Sieve) -> Result<usize, LogError> {
+        let mut count = 0;
+        while let Some(source) = sources.get(count).filter(|source| count == 0 || draft.has_room_for(source)) {
+            let mut reader = SegmentReader::new(self.log, source.view, Slot::first(source.view.key.base), READ_BYTES);
+            while let Some((header, bytes)) = self.next_batch(&mut reader).await? {
+                let sifted = sieve.sift(header, bytes, self.pace).await?;
+                // A replica that reads the log learns each producer's sequence from its last batch.
+                if sifted.header.record_count > 0 || self.log.state.borrow().contents.producers.ends_with(&header) {
+                    draft.add(sifted, self.pace).await?;
+                } else {
+                    draft.skip(sifted);
+                }
+            }
+            index::confirm_gaps(self.log, &reader).await?;
+            draft.segment.appended_ms = draft.segment.appended_ms.max(source.latest_ms);
+            count += 1;
+        }
+        Ok(count)
+    }
+}

@@ -1,0 +1,80 @@
+//! Decides what is left of one batch.
+
+use bobbin_protocol::Offset;
+use bobbin_protocol::batch::{BatchError, BatchHeader, OpenBatch, Record, ThinnedBatch};
+use bytes::Bytes;
+
+use super::map::OffsetMap;
+use super::pace::Pace;
+use crate::error::LogError;
+
+/// Stored batches passed the limit in force when they were produced; this only stops the absurd.
+const DECOMPRESSED_MAX_BYTES: usize = 1 << 30;
+
+pub(super) fn open(batch: &[u8]) -> Result<OpenBatch<'_>, LogError> {
+    OpenBatch::new(batch, DECOMPRESSED_MAX_BYTES).map_err(unreadable)
+}
+
+pub(super) fn unreadable(_: BatchError) -> LogError {
+    LogError::Invalid("a stored batch has records that cannot be decoded")
+}
+
+pub(super) struct Sieve {
+    pub map: OffsetMap,
+    /// The map knows every dirty record before this, and the records from here on all stay.
+    pub end: Offset,
+    pub now_ms: i64,
+    pub delete_retention_ms: i64,
+}
+
+pub(super) struct Sifted {
+    pub header: BatchHeader,
+    pub bytes: Bytes,
+    /// When its tombstones go, if it has some and that is settled.
+    pub horizon: Option<i64>,
+}
+
+impl Sieve {
+    /// The batch may come back without records.
+    pub async fn sift(&self, header: BatchHeader, bytes: Bytes, pace: &Pace<'_>) -> Result<Sifted, LogError> {
+        // A marker never goes by its key.
+        if header.is_control() || header.base_offset >= self.end {
+            return Ok(Sifted { header, bytes, horizon: None });
+        }
+        let batch = open(&bytes)?;
+        let (mut verdicts, mut has_tombstone) = (Vec::new(), false);
+        for record in batch.records() {
+            let record = record.map_err(unreadable)?;
+            let stays = self.keeps(&header, &record);
+            has_tombstone |= stays && record.value.is_none();
+            verdicts.push(stays);
+            pace.work(record.key.map_or(0, <[u8]>::len)).await?;
+        }
+        // A tombstone's time runs only once the values before it are gone.
+        let horizon = (has_tombstone && header.last_offset() < self.end)
+            .then(|| header.delete_horizon().unwrap_or(self.now_ms.saturating_add(self.delete_retention_ms)));
+        if !verdicts.contains(&false) && (horizon.is_none() || horizon == header.delete_horizon()) {
+            return Ok(Sifted { header, bytes, horizon });
+        }
+        let mut thinned = ThinnedBatch::new(&header, horizon);
+        for (record, stays) in batch.records().zip(verdicts) {
+            let record = record.map_err(unreadable)?;
+            pace.work(record.value.filter(|_| stays).map_or(0, <[u8]>::len)).await?;
+            if stays {
+                thinned.push(record);
+            }
+        }
+        let (header, bytes) = thinned.finish();
+        Ok(Sifted { header, bytes: bytes.into(), horizon })
+    }
+
+    fn keeps(&self, batch: &BatchHeader, record: &Record) -> bool {
+        if record.offset >= self.end {
+            return true;
+        }
+        // Records without a key date from before the log was compacted. Kafka drops them too.
+        let Some(key) = record.key else { return false };
+        let has_expired = record.value.is_none() && batch.delete_horizon().is_some_and(|at| at <= self.now_ms);
+        !has_expired && self.map.get(key).is_none_or(|latest| latest <= record.offset)
+    }
+}
