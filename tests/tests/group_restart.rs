@@ -1,8 +1,9 @@
 //! What a coordinator has acknowledged is still true after the broker restarts.
 
 use bobbin_protocol::ErrorCode;
-use bobbin_tests::Node;
+use bobbin_protocol::messages::OffsetCommitRequest;
 use bobbin_tests::groups::TestGroup;
+use bobbin_tests::{Node, wait_for};
 
 fn survives(stop: fn(&mut Node), shards_after: &str) {
     let mut node = Node::start(&[]);
@@ -39,4 +40,22 @@ fn offsets_and_a_stable_group_survive_a_clean_stop() {
 #[test]
 fn offsets_and_a_stable_group_survive_a_kill_and_another_shard_count() {
     survives(Node::kill, "3");
+}
+
+#[test]
+fn an_offset_expires_after_a_restart_and_takes_its_group_along() {
+    let mut node = Node::start(&[]);
+    let topic = node.create_topic(1, &[]);
+    let [mut brief, mut lasting] = [(); 2].map(|()| TestGroup::new(node.address()));
+    let request = OffsetCommitRequest { retention_time_ms: 1, ..brief.commit_request(&topic, &[(0, 5)]) };
+    assert_eq!(brief.commit(&request, 4), [ErrorCode::NONE]);
+    assert_eq!(lasting.commit(&lasting.commit_request(&topic, &[(0, 6)]), 4), [ErrorCode::NONE]);
+    assert_eq!(brief.offsets().len(), 1, "nothing expires between checks");
+
+    node.kill();
+    node.restart(&[("offsets.retention.check.interval.ms", "20")]);
+    let mut brief = TestGroup::named(node.address(), brief.id);
+    wait_for("the offset to expire", || brief.offsets().is_empty().then_some(()));
+    assert_eq!(brief.describe().group_state, "Dead");
+    assert_eq!(TestGroup::named(node.address(), lasting.id).offsets(), [(topic.name, 0, 6)]);
 }

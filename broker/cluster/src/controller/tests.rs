@@ -200,3 +200,48 @@ fn producer_ids_are_not_given_again_after_a_restart() {
     cluster.restart(ONE, 1);
     assert_eq!(cluster.controller.allocate_producer_ids(), 1000..2000);
 }
+
+fn grow(cluster: &mut Cluster, name: &'static str, count: i32, assignments: Option<Vec<Vec<NodeId>>>) -> ErrorCode {
+    let growth = Growth { name: name.into(), count, assignments };
+    let (_, result) = cluster.controller.create_partitions(vec![growth], false).unwrap().remove(0);
+    cluster.commit();
+    code(result)
+}
+
+#[test]
+fn added_partitions_keep_their_topic_even_over_shards_and_move_no_other() {
+    let mut cluster = Cluster::new(1, 4);
+    cluster.create("other", 3);
+    cluster.create("t", 1);
+    for count in [2, 3, 4, 9, 10, 31] {
+        let before = cluster.topic("t");
+        assert_eq!(grow(&mut cluster, "t", count, None), ErrorCode::NONE);
+        assert_eq!(cluster.topic("t").partitions.len(), count as usize);
+        assert!(cluster.topic("t").partitions.starts_with(&before.partitions));
+        cluster.assert_even(4);
+    }
+}
+
+#[test]
+fn added_partitions_have_as_many_replicas_as_the_first() {
+    let mut cluster = Cluster::new(3, 2);
+    cluster.request(vec![NewTopic { replication_factor: Some(2), ..new_topic("t", 1) }], false);
+    assert_eq!(grow(&mut cluster, "t", 2, Some(vec![vec![ONE]])), ErrorCode::INVALID_REPLICA_ASSIGNMENT);
+    assert_eq!(grow(&mut cluster, "t", 2, Some(vec![vec![NodeId(3), ONE]])), ErrorCode::NONE);
+    assert_eq!(cluster.topic("t").partitions[1].leader, Some(NodeId(3)));
+    assert_eq!(grow(&mut cluster, "t", 5, None), ErrorCode::NONE);
+    assert!(cluster.topic("t").partitions.iter().all(|partition| partition.replicas.len() == 2));
+}
+
+#[test]
+fn groups_hash_over_the_partitions_that_the_offsets_topic_was_made_with() {
+    let mut cluster = Cluster::new(1, 2);
+    cluster.create(OFFSETS_TOPIC, 3);
+    for count in [5, 8] {
+        assert_eq!(grow(&mut cluster, OFFSETS_TOPIC, count, None), ErrorCode::NONE);
+        assert_eq!(cluster.replayed.group_partition_count(), 3);
+    }
+    cluster.delete(&[TopicRef::Name(OFFSETS_TOPIC.into())]);
+    cluster.create(OFFSETS_TOPIC, 6);
+    assert_eq!(cluster.replayed.group_partition_count(), 6);
+}

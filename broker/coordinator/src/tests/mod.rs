@@ -1,5 +1,6 @@
 //! The rules that need a clock or a log to show. What a client can see at once is tested on the wire, against Kafka too.
 
+mod expiry;
 mod offsets;
 mod random;
 mod rebalance;

@@ -37,9 +37,9 @@ fn every_request_is_answered_once_and_an_abandoned_group_comes_to_rest() {
         let initial_rebalance_delay = Duration::from_secs(rng.u64(..3));
         let mut rig = Rig::new(Config { max_members: rng.usize(1..8), initial_rebalance_delay, ..Config::default() });
         (0..200).for_each(|_| act(&mut rig, &mut rng));
-        rig.pass(1_000_000);
+        rig.pass(2_000_000);
         assert_eq!(rig.answers.len() as u64, rig.tickets, "seed {seed}");
-        assert_eq!((rig.state(), rig.coordinator.deadline()), (("Empty".into(), 0), None), "seed {seed}");
+        assert_eq!((rig.state(), rig.coordinator.deadline()), (("Dead".into(), 0), None), "seed {seed}");
 
         let mut protocols = BTreeMap::new();
         for held in rig.answers.values() {
@@ -50,7 +50,7 @@ fn every_request_is_answered_once_and_an_abandoned_group_comes_to_rest() {
         }
         generations += protocols.len();
         rig.reload();
-        assert_eq!(rig.state(), ("Empty".into(), 0), "seed {seed}");
+        assert_eq!(rig.state(), ("Dead".into(), 0), "seed {seed}");
     }
     assert!(generations > 1000, "the runs formed only {generations} generations");
 }

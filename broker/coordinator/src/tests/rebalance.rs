@@ -54,11 +54,11 @@ fn a_heartbeat_leaves_the_deadline_and_the_log_alone() {
 }
 
 #[test]
-fn a_coordinator_without_members_has_no_deadline() {
+fn a_coordinator_without_members_wakes_only_to_check_retention() {
     let mut rig = Rig::new(no_delay());
     let [member] = rig.settle([dynamic()]);
     assert_eq!(rig.leave(&member).reply, [OK]);
-    assert_eq!(rig.coordinator.deadline(), None);
+    assert_eq!(rig.coordinator.deadline(), Some(rig.config.retention_check_interval));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use bobbin_cluster::{NewTopic, TopicRef};
+use bobbin_cluster::{Growth, NewTopic, TopicRef};
 use bobbin_protocol::Str;
 use bobbin_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use bobbin_protocol::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
@@ -228,14 +228,16 @@ fn a_join_whose_future_is_dropped_holds_nobody_up() {
 }
 
 #[test]
-fn a_coordinator_has_a_task_only_while_it_has_members() {
-    let world = World::new(0, 1, &[]);
+fn a_coordinator_has_a_task_only_while_it_has_groups() {
+    let world = World::new(0, 1, &[("offsets.retention.check.interval.ms", "1000")]);
     let tasks = || -> usize {
         let tasks_of = |shard: &Rc<Shard>| {
             shard.groups.hosts.borrow().values().map(|host| Rc::strong_count(host) - 1).sum::<usize>()
         };
         world.node.shards.iter().map(tasks_of).sum()
     };
+    world.sim.run_for(SESSION);
+    assert_eq!(tasks(), 0);
     world.sim.block_on(join_anew(world.shard())).unwrap();
     world.sim.run_for(SESSION / 2);
     assert_eq!(tasks(), 1);
@@ -252,4 +254,79 @@ fn stopping_releases_parked_requests() {
     };
     let (joined, ()) = world.sim.block_on(future::join(join_anew(world.shard()), stop_soon));
     assert_eq!(joined, Err(ErrorCode::NOT_COORDINATOR));
+}
+
+#[test]
+fn offsets_expire_across_a_restart_though_no_request_arrives_and_stay_gone() {
+    let brief = [("offsets.retention.minutes", "1"), ("offsets.retention.check.interval.ms", "5000")];
+    let mut world = World::new(0, 3, &brief);
+    assert_eq!(world.sim.block_on(commit(world.shard(), "old", 3, 5)), Ok(()));
+    world.sim.run_for(Duration::from_secs(40));
+    assert_eq!(world.sim.block_on(commit(world.shard(), "new", 3, 6)), Ok(()));
+    world.lose_power(3);
+    world.sim.run_for(Duration::from_secs(30));
+    // With the clock set back, only tombstones can keep the offsets away.
+    world.sim.shift_wall_clock(-70_000);
+    world.lose_power(2);
+    assert_eq!((world.offsets("old"), world.offsets("new")), (Ok(vec![]), Ok(vec![6; 3])));
+    assert_eq!(world.sim.block_on(list(world.shard())).unwrap().len(), 1);
+}
+
+#[test]
+fn an_acknowledged_deletion_survives_power_loss() {
+    for seed in 0..5 {
+        let mut world = World::new(seed, 40, &[("message.max.bytes", "400")]);
+        assert_eq!(world.sim.block_on(commit(world.shard(), "g", 40, 5)), Ok(()));
+        assert_eq!(world.sim.block_on(delete(world.shard(), "g".into())), Ok(()));
+        world.lose_power(2);
+        assert_eq!(world.sim.block_on(describe(world.shard(), "g".into())), Ok(None));
+    }
+}
+
+#[test]
+fn groups_keep_their_offsets_when_the_offsets_topic_grows() {
+    const GROUPS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+    let mut world = World::new(0, 1, &[]);
+    for group in GROUPS {
+        assert_eq!(world.sim.block_on(commit(world.shard(), group, 1, 5)), Ok(()));
+    }
+    for count in [7, 9] {
+        let growth = vec![Growth { name: OFFSETS_TOPIC.into(), count, assignments: None }];
+        let grown = world.sim.block_on(controller::create_partitions(world.shard(), growth, false));
+        assert_eq!(grown, Ok(vec![(OFFSETS_TOPIC.into(), Ok(()))]));
+        // The first start reads the records of the change, and the second a snapshot.
+        for shard_count in [3, 2, 2] {
+            assert_eq!(GROUPS.map(|group| world.offsets(group)), GROUPS.map(|_| Ok(vec![5])));
+            world.lose_power(shard_count);
+        }
+        assert_eq!(world.shard().metadata.image().topic(OFFSETS_TOPIC).unwrap().partitions.len(), count as usize);
+    }
+}
+
+#[test]
+fn offsets_are_loaded_whole_from_a_log_that_is_being_compacted() {
+    let settings = [
+        ("offsets.topic.segment.bytes", "1048576"),
+        ("log.roll.ms", "50"),
+        ("log.cleaner.backoff.ms", "20"),
+        ("log.cleaner.min.cleanable.ratio", "0.01"),
+        ("log.cleaner.delete.retention.ms", "100"),
+        ("log.cleaner.dedupe.buffer.size", "1048576"),
+    ];
+    for seed in 0..4 {
+        let mut world = World::new(seed, 10, &settings);
+        // These three names share a partition.
+        assert_eq!(world.sim.block_on(commit(world.shard(), "c", 10, 77)), Ok(()));
+        for offset in 0..12 {
+            for group in ["g", "k"] {
+                assert_eq!(world.sim.block_on(commit(world.shard(), group, 10, offset)), Ok(()));
+                world.sim.run_for(Duration::from_millis(60));
+            }
+            assert_eq!(world.sim.block_on(delete(world.shard(), "k".into())), Ok(()));
+            world.sim.run_steps(7 * offset as usize + seed as usize);
+            world.lose_power(2);
+            let loaded = ["c", "g", "k"].map(|group| world.offsets(group));
+            assert_eq!(loaded, [Ok(vec![77; 10]), Ok(vec![offset; 10]), Ok(vec![])], "seed {seed}");
+        }
+    }
 }
