@@ -7,6 +7,7 @@
 //! a broker of its own, to restart it or to give it other settings.
 
 mod binary;
+pub mod configs;
 pub mod groups;
 mod janitor;
 mod node;

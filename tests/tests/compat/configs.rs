@@ -32,11 +32,11 @@ fn value(setting: &DescribeConfigsResourceResult) -> (Option<&str>, i8) {
     (setting.value.as_deref(), setting.config_source)
 }
 
-fn synonyms(setting: &DescribeConfigsResourceResult) -> Vec<(&str, Option<&str>, i8)> {
+pub fn synonyms(setting: &DescribeConfigsResourceResult) -> Vec<(&str, Option<&str>, i8)> {
     setting.synonyms.iter().map(|synonym| (&*synonym.name, synonym.value.as_deref(), synonym.source)).collect()
 }
 
-fn node_id() -> String {
+pub fn node_id() -> String {
     Target::get().connect().call(&MetadataRequest::default(), 12).unwrap().brokers[0].node_id.to_string()
 }
 

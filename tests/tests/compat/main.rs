@@ -1,6 +1,8 @@
 //! What a broker answers on the wire. Every test here passes against Bobbin and against Kafka: see
 //! [`bobbin_tests::Target`].
 
+mod alter_configs;
+mod altered_topics;
 mod compression;
 mod configs;
 mod connection;

@@ -3,3 +3,4 @@
 mod client;
 mod fetches;
 mod power_loss;
+mod settings;
