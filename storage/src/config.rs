@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use bobbin_protocol::{PartitionId, ShardId};
 
+use crate::space::FullFolders;
+
 /// What an acknowledged record survives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Durability {
@@ -14,11 +16,22 @@ pub enum Durability {
     PageCache,
 }
 
+/// A data folder that may hold logs, and that must not be touched.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OfflineDir {
+    pub path: PathBuf,
+    pub reason: String,
+}
+
 /// One shard's share of a node's storage.
 #[derive(Clone, Debug)]
 pub struct StoreConfig {
-    /// `log.dirs`. Each must exist.
+    /// `log.dirs`. Each must exist, or be in `offline_dirs`.
     pub dirs: Vec<PathBuf>,
+    /// The same on every shard. It may name folders that `dirs` no longer does.
+    pub offline_dirs: Vec<OfflineDir>,
+    /// One for all shards of a node.
+    pub full_folders: FullFolders,
     pub shard: ShardId,
     pub shard_count: u16,
     pub durability: Durability,
@@ -43,6 +56,8 @@ pub struct StoreConfig {
 impl StoreConfig {
     pub fn new(dirs: Vec<PathBuf>, shard: ShardId, shard_count: u16) -> StoreConfig {
         StoreConfig {
+            offline_dirs: Vec::new(),
+            full_folders: FullFolders::new(dirs.len()),
             dirs,
             shard,
             shard_count,

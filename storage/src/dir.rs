@@ -9,10 +9,12 @@ use crate::env::Signal;
 use crate::error::LogError;
 use crate::log::Replica;
 use crate::shared::Shared;
+use crate::space::Room;
 
 pub(crate) struct Dir {
     pub shared: Rc<Shared>,
     pub root: PathBuf,
+    pub room: Rc<Room>,
     pub log_count: Cell<usize>,
     /// Logs that have something for the next journal write.
     pub touched: RefCell<VecDeque<Rc<Replica>>>,
@@ -25,6 +27,7 @@ pub(crate) struct Dir {
 impl Dir {
     pub fn new(shared: Rc<Shared>, root: PathBuf) -> Rc<Dir> {
         Rc::new(Dir {
+            room: shared.patient_disk.room_of(&root).clone(),
             shared,
             root,
             log_count: Cell::new(0),
@@ -52,11 +55,15 @@ impl Dir {
     /// can find out.
     pub fn fail(&self, error: &LogError) {
         if self.failure.set(error.clone()).is_ok() {
-            tracing::error!(
-                "the data folder {:?} is offline on shard {}: {error}",
-                self.root,
-                self.shared.config.shard
-            );
+            let (root, shard) = (&self.root, self.shared.config.shard);
+            match error {
+                LogError::Offline { .. } if shard.0 > 0 => {}
+                LogError::Offline { .. } => tracing::error!("{error}"),
+                _ => {
+                    tracing::error!("the data folder {root:?} is offline on shard {shard}: {error}");
+                    self.room.stop_waiting();
+                }
+            }
             self.shared.logs.borrow().values().filter(|log| std::ptr::eq(&*log.dir, self)).for_each(Replica::report);
             self.wake_all();
         }
@@ -65,5 +72,6 @@ impl Dir {
     pub fn wake_all(&self) {
         self.commit_wanted.notify();
         self.changed.notify();
+        self.room.wake();
     }
 }

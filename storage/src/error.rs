@@ -31,6 +31,12 @@ pub enum LogError {
     /// The disk refused. After a failed write or sync, every log in that data folder is offline until a restart.
     #[error("cannot {action} {file:?}: {message}")]
     Io { action: &'static str, file: PathBuf, kind: io::ErrorKind, message: String },
+    /// The log is unchanged. Try again later.
+    #[error("the data folder {dir:?} is full")]
+    Full { dir: PathBuf },
+    /// The log is, or may be, in a data folder that was offline from the start.
+    #[error("the data folder {dir:?} is offline: {reason}")]
+    Offline { dir: PathBuf, reason: String },
     /// The log was deleted or its store closed.
     #[error("the log is closed")]
     Closed,
@@ -39,6 +45,11 @@ pub enum LogError {
 impl LogError {
     pub(crate) fn damaged(file: &Path, position: u64, problem: impl ToString) -> LogError {
         LogError::Damaged { file: file.to_owned(), position, problem: problem.to_string() }
+    }
+
+    pub(crate) fn is_lack_of_space(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, LogError::Full { .. } | LogError::Io { kind: StorageFull | QuotaExceeded, .. })
     }
 
     pub(crate) fn is_not_found(&self) -> bool {

@@ -5,7 +5,7 @@
 //! journal. `docs/storage.md` gives the formats and the recovery cases.
 //!
 //! This crate never touches a file, a clock or a thread except through [`env`], never serves bytes that fail their
-//! checks, and never retries a failed write. Read [`Store`] and [`Log`] first.
+//! checks, and retries no failed write but one that found the disk full. Read [`Store`] and [`Log`] first.
 
 mod cache;
 mod cleaner;
@@ -23,15 +23,17 @@ mod recovery;
 mod retention;
 mod shared;
 pub mod sim;
+mod space;
 mod stats;
 mod store;
 mod usage;
 
-pub use config::{CleanerConfig, Compaction, Durability, LogConfig, LogSpec, Retention, StoreConfig};
+pub use config::{CleanerConfig, Compaction, Durability, LogConfig, LogSpec, OfflineDir, Retention, StoreConfig};
 pub use error::{LogError, StoreError};
 pub use log::{Appended, Log, ReadRequest, TimedOffset};
 pub use producers::SequenceError;
 pub use recovery::recover;
+pub use space::FullFolders;
 pub use stats::StoreStats;
 pub use store::Store;
 pub use usage::{DirUsage, LogUsage};

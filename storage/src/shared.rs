@@ -14,6 +14,7 @@ use crate::env::{Caching, Env, Priority, Runtime, Signal};
 use crate::files::{Files, OpenSegments};
 use crate::log::{Replica, ReplicaKey};
 use crate::retention::trash::Trash;
+use crate::space::{PatientDisk, Room};
 use crate::stats::StoreStats;
 
 /// File systems merge syncs that are in flight together, so thousands of logs take little longer than a few.
@@ -25,7 +26,11 @@ pub(crate) struct Shared {
     pub tunables: Cell<Tunables>,
     /// Wakes the tasks that sleep for a tunable time, when those change, a file enters the trash or the store closes.
     pub retuned: Signal,
+    /// On a full disk these use up the ballast, and then wait.
     pub files: Files,
+    /// On a full disk these fail. They are for work that can be given up.
+    pub plain_files: Files,
+    pub patient_disk: Rc<PatientDisk>,
     pub segments: OpenSegments,
     pub memory: Memory,
     pub trash: Trash,
@@ -45,8 +50,12 @@ impl Shared {
     pub fn new(env: Env, config: StoreConfig) -> Rc<Shared> {
         // A writer holds up to two files; what is left keeps segments open between uses.
         let writers = (config.max_open_files / 4).clamp(1, WRITERS_MAX);
+        let rooms = config.dirs.iter().map(|root| Rc::new(Room::new(root, config.shard.0))).collect();
+        let patient_disk = Rc::new(PatientDisk::new(env.clone(), rooms));
         Rc::new(Shared {
-            files: Files(env),
+            files: Files(Env { disk: patient_disk.clone(), runtime: env.runtime.clone() }),
+            plain_files: Files(env),
+            patient_disk,
             segments: OpenSegments::new(config.max_open_files.saturating_sub(2 * writers)),
             memory: Memory::new(config.memory_bytes),
             trash: Trash::default(),

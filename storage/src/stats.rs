@@ -28,6 +28,7 @@ pub struct StoreStats {
     pub logs: u64,
     pub offline_logs: u64,
     pub offline_dirs: u64,
+    pub full_dirs: u64,
     pub open_files: u64,
     /// Tail cache, cold reads and loaded indexes, with what readers still hold.
     pub memory_bytes: u64,

@@ -12,10 +12,11 @@ use crate::config::{LogSpec, StoreConfig};
 use crate::dir::Dir;
 use crate::env::{Env, Priority};
 use crate::error::{LogError, StoreError};
-use crate::journal::{self, Journal, Name};
-use crate::log::writer::Writer;
+use crate::journal::Journal;
+use crate::log::writer::{self, Writer};
 use crate::log::{Contents, Identity, Log, Replica, ReplicaKey, folder, load};
 use crate::shared::Shared;
+use crate::space;
 use crate::stats::StoreStats;
 use crate::usage::{self, DirUsage};
 
@@ -46,7 +47,8 @@ impl Store {
     pub async fn open(env: Env, config: StoreConfig) -> Result<Store, StoreError> {
         let shared = Shared::new(env, config);
         let mut dirs = Vec::new();
-        for root in &shared.config.dirs {
+        let offline = shared.config.offline_dirs.iter().map(|offline| &offline.path);
+        for root in shared.config.dirs.iter().chain(offline.filter(|path| !shared.config.dirs.contains(path))) {
             let dir = Dir::new(shared.clone(), root.clone());
             let journal = open_journal(&dir).await.inspect_err(|error| dir.fail(error)).ok();
             dirs.push((dir, journal));
@@ -64,11 +66,21 @@ impl Store {
         Ok(Store(inner))
     }
 
-    /// Opens a log, or makes it in the data folder that has the fewest. A new log touches no disk until it has data.
+    /// Opens a log, or makes it in the data folder that has the fewest. In a node's only data folder, a new log
+    /// touches no disk until it has data.
     ///
     /// Another life of the topic never gets in the way. Its folder goes with [`Log::delete`] or
     /// [`Store::remove_strays`].
     pub async fn open_log(&self, spec: LogSpec) -> Result<Log, LogError> {
+        self.open_or_create(spec, true).await
+    }
+
+    /// Makes a log that the caller knows to be new, and that therefore is in no offline data folder.
+    pub async fn create_log(&self, spec: LogSpec) -> Result<Log, LogError> {
+        self.open_or_create(spec, false).await
+    }
+
+    async fn open_or_create(&self, spec: LogSpec, may_exist: bool) -> Result<Log, LogError> {
         let (shared, key) = (&self.0.shared, ReplicaKey { id: spec.id, incarnation: spec.incarnation });
         let identity = Identity::new(key, spec.topic_name).ok_or(LogError::Invalid("the topic's name is not legal"))?;
         let may_open = || match shared.logs.borrow().contains_key(&key) {
@@ -76,44 +88,76 @@ impl Store {
             true => Err(LogError::Invalid("the log is already open")),
             false => Ok(()),
         };
-        let _permit = shared.writers.take().await;
+        let permit = shared.writers.take().await;
         may_open()?;
-        let log = match self.find(&identity).await? {
+        let found = if may_exist { self.find(&identity).await? } else { None };
+        let log = match found {
             Some((dir, found)) => load::open(dir, identity, spec.config, found).await?,
             None => {
                 let contents = Contents::new(shared.runtime().random(), spec.config.index_interval_bytes);
-                Replica::new(self.emptiest_dir()?.clone(), identity, spec.config, contents, None)
+                Replica::new(self.place(&identity).await?.clone(), identity, spec.config, contents, None)
             }
         };
         may_open()?;
         log.dir.log_count.update(|count| count + 1);
         shared.logs.borrow_mut().insert(key, log.clone());
         crate::cleaner::notice(&log);
+        drop(permit);
+        // A later start with another data folder offline has to find this log, or must assume that it is in there.
+        if self.0.dirs.len() > 1 && log.state.borrow().disk.folder.is_none() && !log.dir.room.is_full() {
+            log.state.borrow_mut().disk.edited = true;
+            // A failure shows as the log's own.
+            let _ = writer::checkpoint(&log).await;
+        }
         Ok(Log(log))
     }
 
     /// Fails rather than say that there is no such log, if it may be in a data folder that cannot be searched.
     async fn find(&self, identity: &Identity) -> Result<Option<(&Rc<Dir>, folder::Found)>, LogError> {
-        let mut doubt = Ok(None);
+        let (mut copies, mut doubt) = (Vec::new(), Ok(None));
         for (dir, journal) in &self.0.dirs {
             if journal.is_none() {
                 doubt = dir.check().map(|()| None);
                 continue;
             }
             match folder::find(&dir.shared.files, &dir.root, identity).await {
-                Ok(Some(found)) => return dir.check().map(|()| Some((dir, found))),
+                Ok(Some(found)) => copies.push((dir, found)),
                 Ok(None) => {}
                 Err(error) => doubt = Err(error),
             }
         }
-        doubt
+        if let [(_, first), (_, second), ..] = &copies[..] {
+            let problem = format!("{:?} is another copy of this partition, and one must be moved away", second.path);
+            return Err(LogError::damaged(&first.path, 0, problem));
+        }
+        copies.pop().map_or(doubt, |(dir, found)| dir.check().map(|()| Some((dir, found))))
+    }
+
+    /// Where a new log goes. If there is a choice, it passes over a disk that has failed unnoticed.
+    async fn place(&self, identity: &Identity) -> Result<&Rc<Dir>, LogError> {
+        loop {
+            let dir = self.emptiest_dir()?;
+            if self.0.dirs.len() == 1 || dir.room.is_full() {
+                return Ok(dir);
+            }
+            // Logs that are placed meanwhile have to see this one.
+            dir.log_count.update(|count| count + 1);
+            let created = dir.shared.files.create_dir(&identity.aside(&dir.root)).await;
+            dir.log_count.update(|count| count - 1);
+            match created {
+                Ok(()) => return Ok(dir),
+                Err(error) => dir.fail(&error),
+            }
+        }
     }
 
     fn emptiest_dir(&self) -> Result<&Rc<Dir>, LogError> {
         // Shards break ties differently, so that their first logs spread too.
         let (dirs, shard) = (&self.0.dirs, self.0.shared.config.shard.index());
         let rotated = dirs.iter().cycle().skip(shard).take(dirs.len()).map(|(dir, _)| dir);
-        let best = rotated.min_by_key(|dir| (dir.failure().is_some(), dir.log_count.get())).ok_or(LogError::Closed)?;
+        let best = rotated
+            .min_by_key(|dir| (dir.failure().is_some(), dir.room.is_full(), dir.log_count.get()))
+            .ok_or(LogError::Closed)?;
         best.check().map(|()| best)
     }
 
@@ -164,6 +208,16 @@ impl Store {
         shared.memory.swept.until(|| (self.has_room() || shared.closing.get()).then_some(())).await;
     }
 
+    /// The same disk and runtime, on which a write that finds the disk full uses the ballast and then waits.
+    pub fn patient_env(&self) -> &Env {
+        &self.0.shared.files.0
+    }
+
+    /// Has writes that wait for space fail, so that the node can stop. The journals keep what was acknowledged.
+    pub fn stop_waiting_for_space(&self) {
+        self.0.shared.patient_disk.stop_waiting();
+    }
+
     /// Makes everything durable, leaves nothing to replay, and ends the store's tasks. A failure is logged, and leaves
     /// that data folder's journal to the next start.
     pub async fn close(&self) {
@@ -171,6 +225,7 @@ impl Store {
         if shared.closing.replace(true) {
             return;
         }
+        self.stop_waiting_for_space();
         shared.memory.sweep_wanted.notify();
         shared.memory.swept.notify();
         shared.retuned.notify();
@@ -200,6 +255,7 @@ impl Store {
             logs: logs.len() as u64,
             offline_logs: logs.values().filter(|log| log.failure(&log.state.borrow()).is_some()).count() as u64,
             offline_dirs: self.0.dirs.iter().filter(|(dir, _)| dir.failure().is_some()).count() as u64,
+            full_dirs: self.0.dirs.iter().filter(|(dir, _)| dir.room.is_full()).count() as u64,
             open_files: shared.segments.len() as u64,
             memory_bytes: shared.memory.used_bytes() as u64,
             journal_size_bytes: journals.clone().map(|(size, _)| size).sum(),
@@ -211,13 +267,12 @@ impl Store {
 }
 
 async fn open_journal(dir: &Rc<Dir>) -> Result<Rc<Journal>, LogError> {
-    let (files, folder) = (&dir.shared.files, journal::folder(&dir.root));
-    let entries = files.list(&folder).await?;
-    if let Some(mark) = entries.iter().find(|entry| matches!(Name::parse(&entry.name), Some((_, Name::Offline)))) {
-        let message = String::from_utf8_lossy(&files.read_whole(&folder.join(&mark.name)).await?).into_owned();
-        return Err(LogError::Io { action: "recover", file: folder, kind: std::io::ErrorKind::Other, message });
+    if let Some(offline) = dir.shared.config.offline_dirs.iter().find(|offline| offline.path == dir.root) {
+        return Err(LogError::Offline { dir: offline.path.clone(), reason: offline.reason.clone() });
     }
-    Journal::open(dir.clone()).await
+    let journal = Journal::open(dir.clone()).await?;
+    space::watch::start(dir).await?;
+    Ok(journal)
 }
 
 async fn close_log(log: &Rc<Replica>) {

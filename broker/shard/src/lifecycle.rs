@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bobbin_settings::keys;
-use bobbin_storage::{CleanerConfig, Durability, Store, StoreConfig, StoreError};
+use bobbin_storage::{CleanerConfig, Durability, FullFolders, OfflineDir, Store, StoreConfig, StoreError};
 
 use crate::controller::{self, Founding};
 use crate::{Shard, groups, partitions};
@@ -26,14 +26,25 @@ pub enum StartError {
 }
 
 /// Recovers storage, reads the metadata, and resolves when every shard serves its partitions.
-pub async fn start(first: &Rc<Shard>, founding: Founding, allowance: Allowance) -> Result<(), StartError> {
+pub async fn start(
+    first: &Rc<Shard>,
+    founding: Founding,
+    allowance: Allowance,
+    mut offline_dirs: Vec<OfflineDir>,
+) -> Result<(), StartError> {
     // A journal may hold entries for logs that another shard now owns, so no log opens until all are replayed.
+    let unclaimed = offline_dirs.clone();
     let recover = move |shard: Rc<Shard>| async move {
-        bobbin_storage::recover(&shard.env, &store_config(&shard, allowance)).await
+        let config = StoreConfig { offline_dirs: unclaimed, ..store_config(&shard, allowance) };
+        bobbin_storage::recover(&shard.env, &config).await
     };
-    first.peers.everywhere(recover).await.into_iter().collect::<Result<(), _>>()?;
+    for unrecovered in first.peers.everywhere(recover).await {
+        offline_dirs.extend(unrecovered?);
+    }
+    let full_folders = FullFolders::new(first.settings.log_dirs().len());
     let open = move |shard: Rc<Shard>| async move {
-        let store = Store::open(shard.env.clone(), store_config(&shard, allowance)).await?;
+        let config = StoreConfig { offline_dirs, full_folders, ..store_config(&shard, allowance) };
+        let store = Store::open(shard.env.clone(), config).await?;
         shard.settings.allowance.set(Some(allowance));
         partitions::attach(&shard, store);
         Ok(())
@@ -44,6 +55,9 @@ pub async fn start(first: &Rc<Shard>, founding: Founding, allowance: Allowance) 
 
 /// Ends metadata changes and group work, then checkpoints every log. It may follow a start that failed.
 pub async fn stop(first: &Rc<Shard>) {
+    let stop_waiting =
+        |shard: Rc<Shard>| async move { shard.partitions.store().into_iter().for_each(Store::stop_waiting_for_space) };
+    first.peers.everywhere(stop_waiting).await;
     controller::stop(first).await;
     let close = |shard: Rc<Shard>| async move {
         groups::stop(&shard);

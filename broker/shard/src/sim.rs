@@ -62,7 +62,7 @@ impl SimNode {
                 rack: None,
                 shard_count: first.peers.count(),
             };
-            lifecycle::start(&first, founding, ALLOWANCE).await
+            lifecycle::start(&first, founding, ALLOWANCE, Vec::new()).await
         }
     }
 }

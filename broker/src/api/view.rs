@@ -1,7 +1,8 @@
 //! The image as clients are shown it, whichever request they ask with.
 
 use bobbin_cluster::{Image, Partition, check_topic_name};
-use bobbin_protocol::{ErrorCode, NodeId, Str};
+use bobbin_protocol::{ErrorCode, NodeId, PartitionId, Str};
+use bobbin_shard::Shard;
 
 /// Kafka's numbers for the operations that an ACL can allow.
 #[derive(Clone, Copy)]
@@ -63,8 +64,11 @@ pub(super) struct PartitionView {
 }
 
 impl PartitionView {
-    pub fn new(image: &Image, listener: &str, partition: &Partition) -> PartitionView {
-        let is_reachable = |node: &NodeId| image.node(*node).is_some_and(|node| node.endpoint(listener).is_some());
+    pub fn new(shard: &Shard, image: &Image, listener: &str, id: PartitionId, partition: &Partition) -> PartitionView {
+        let has_failed = |node: NodeId| node == shard.node && shard.partitions.is_offline(id);
+        let is_reachable = |node: &NodeId| {
+            !has_failed(*node) && image.node(*node).is_some_and(|node| node.endpoint(listener).is_some())
+        };
         let replicas = partition.replicas.iter().map(|replica| replica.node);
         let leader = partition.leader.filter(is_reachable);
         PartitionView {

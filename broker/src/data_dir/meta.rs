@@ -61,13 +61,18 @@ impl Meta {
             "magic={MAGIC}\nversion={VERSION}\ncluster.id={cluster_id}\nnode.id={node_id}\n\
              folder.id={folder_id}\nmetadata.folder.id={metadata_folder_id}\n"
         );
-        let draft = folder.join(FILE_NAME).with_added_extension("tmp");
-        let mut file = File::create(&draft)?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(draft, folder.join(FILE_NAME))?;
-        File::open(folder)?.sync_all()
+        replace(folder, FILE_NAME, &text)
     }
+}
+
+/// After a power loss the file has its old text or the new.
+pub(super) fn replace(folder: &Path, name: &str, text: &str) -> io::Result<()> {
+    let draft = folder.join(name).with_added_extension("tmp");
+    let mut file = File::create(&draft)?;
+    file.write_all(text.as_bytes())?;
+    file.sync_all()?;
+    fs::rename(draft, folder.join(name))?;
+    File::open(folder)?.sync_all()
 }
 
 /// A small properties file in a data folder.

@@ -1,10 +1,13 @@
 //! Takes possession of the data folders before anything else reads or writes them.
 //!
-//! Every folder is locked and examined before any is changed, so a refused start leaves them all as they were.
+//! Every folder is locked and examined before any is changed, so a refused start leaves them all as they were. Only the
+//! metadata folder has to work: any other that is missing or has failed is offline, and is left alone.
 
+mod census;
 mod error;
 mod meta;
 mod probe;
+mod roster;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -15,9 +18,12 @@ use std::path::{Path, PathBuf};
 
 use bobbin_protocol::Uuid;
 use bobbin_settings::BrokerSettings;
+use bobbin_storage::OfflineDir;
 
+use census::Census;
 pub use error::ClaimError;
 use meta::Meta;
+use roster::{Member, Roster};
 use survey::Contents;
 
 /// The folders stay locked until this is dropped.
@@ -28,6 +34,8 @@ pub struct Claim {
     pub folder_id: Uuid,
     /// False if any folder's file system has no direct I/O.
     pub direct_io: bool,
+    /// Those that are missing or cannot be used.
+    pub offline_dirs: Vec<OfflineDir>,
     _locks: Vec<File>,
 }
 
@@ -40,28 +48,35 @@ struct Folder {
 
 pub fn claim(settings: &BrokerSettings) -> Result<Claim, ClaimError> {
     let paths = paths(settings)?;
-    let folders = paths.iter().map(|path| Folder::examine(path, &paths)).collect::<Result<Vec<_>, _>>()?;
+    let listed = settings.log_dirs().into_iter().map(|dir| Ok((resolve(&dir)?, dir)));
+    let mut census = Census::new(listed.collect::<Result<_, ClaimError>>()?, paths[0].clone());
+    let mut folders = Vec::new();
+    for path in &paths {
+        folders.extend(census.tolerate(path, Folder::examine(path, &paths))?);
+    }
     let shared = agree(settings, &folders)?;
-    let is_restart = matches!(folders[0].contents, Contents::Ours(_));
-    let mut claim = Claim {
-        cluster_id: shared.cluster_id.clone(),
-        folder_id: shared.folder_id,
-        direct_io: true,
-        _locks: Vec::new(),
-    };
+    let roster = Roster::read(&paths[0])?;
+    let ids: Vec<_> = folders.iter().filter(|folder| census.holds_logs(&folder.path)).filter_map(Folder::id).collect();
+    let (mut locks, mut direct_io) = (Vec::new(), true);
     // The metadata folder goes first: the others name it, and are refused without it.
     for (index, folder) in folders.into_iter().enumerate() {
-        if is_restart && !matches!(folder.contents, Contents::Ours(_)) {
-            tracing::warn!(
-                "data folder {:?} is new to this node; if it should hold data, check its mount",
-                folder.path
-            );
+        let path = folder.path.clone();
+        let is_awaited = |member: &Member| member.was_at(&path) && !ids.contains(&member.id);
+        if index > 0 && folder.id().is_none() && roster.members.iter().any(is_awaited) {
+            continue;
         }
-        let folder_id = if index == 0 { shared.folder_id } else { random_id() };
-        claim._locks.push(folder.take(&Meta { folder_id, ..shared.clone() })?);
-        claim.direct_io &= probe::direct_io(&paths[index]).map_err(ClaimError::io("write in", &paths[index]))?;
+        let folder_id = if index == 0 { shared.folder_id } else { folder.id().unwrap_or_else(random_id) };
+        let taken = folder.take(&Meta { folder_id, ..shared.clone() }).and_then(|lock| {
+            locks.push(lock);
+            probe::direct_io(&path).map_err(ClaimError::io("write in", &path))
+        });
+        if let Some(is_direct) = census.tolerate(&path, taken)? {
+            direct_io &= is_direct;
+            census.note_online(&path, folder_id);
+        }
     }
-    Ok(claim)
+    let offline_dirs = census.conclude(&roster)?;
+    Ok(Claim { cluster_id: shared.cluster_id, folder_id: shared.folder_id, direct_io, offline_dirs, _locks: locks })
 }
 
 /// Each folder once, the metadata folder first.
@@ -99,7 +114,7 @@ fn resolve(path: &Path) -> Result<PathBuf, ClaimError> {
 /// The metadata folder's record, if the settings and all folders agree on whose they are.
 fn agree(settings: &BrokerSettings, folders: &[Folder]) -> Result<Meta, ClaimError> {
     let node_id = settings.node_id();
-    let folder_id = if let Contents::Ours(meta) = &folders[0].contents { meta.folder_id } else { random_id() };
+    let folder_id = folders[0].id().unwrap_or_else(random_id);
     let mut cluster = settings.cluster_id().map(|id| (id, "CLUSTER_ID or cluster.id".to_owned()));
     for Folder { path, contents, .. } in folders {
         let Some((found_cluster, found_node)) = contents.owner() else { continue };
@@ -131,6 +146,10 @@ impl Folder {
         }
         let lock = Some(lock(path)?);
         Ok(Folder { path: path.to_owned(), lock, contents: survey::survey(path, all_paths)? })
+    }
+
+    fn id(&self) -> Option<Uuid> {
+        if let Contents::Ours(meta) = &self.contents { Some(meta.folder_id) } else { None }
     }
 
     /// Makes the folder this node's, durably, and returns its lock.

@@ -39,7 +39,8 @@ metrics! {
     sent_bytes: Total(|it| it.counters.sent_bytes.get()), "Bytes sent to clients.";
     partitions: Level(|it| it.partitions as u64), "Partitions that the shard leads.";
     offline_partitions: Level(|it| it.offline_partitions as u64), "Partitions whose log is damaged or has failed.";
-    offline_log_dirs: Level(|it| it.store.offline_dirs), "Data folders in which the shard's journal has failed.";
+    offline_log_dirs: Level(|it| it.store.offline_dirs), "Data folders that are missing, or have failed on the shard.";
+    full_log_dirs: Level(|it| it.store.full_dirs), "Data folders in which the shard refuses produces for lack of space.";
     appended_batches: Total(|it| it.store.appended_batches), "Record batches appended.";
     appended_bytes: Total(|it| it.store.appended_bytes), "Bytes of record batches appended.";
     bulk_bytes: Total(|it| it.store.bulk_bytes), "Appended bytes that skipped the journal, and were written once.";

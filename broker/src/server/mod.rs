@@ -100,8 +100,10 @@ impl Server {
             rack: settings.get(&keys::BROKER_RACK),
             shard_count: self.threads.len() as u16,
         };
-        let start =
-            move |network: Rc<Network>| async move { lifecycle::start(&network.shard, founding, allowance).await };
+        let offline_dirs = self.claim.offline_dirs.clone();
+        let start = move |network: Rc<Network>| async move {
+            lifecycle::start(&network.shard, founding, allowance, offline_dirs).await
+        };
         self.status.cores.on_first(start).map_err(failed)
     }
 

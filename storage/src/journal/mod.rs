@@ -38,22 +38,22 @@ pub(crate) fn folder(root: &Path) -> PathBuf {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Name {
     Writes(u32),
-    /// Recovery failed, which every shard has to know.
-    Offline,
+    /// Space that is given up when the disk is full.
+    Ballast,
 }
 
 impl Name {
     pub fn of(self, shard: u16) -> String {
         match self {
             Name::Writes(number) => format!("{shard}.{number}.journal"),
-            Name::Offline => format!("{shard}.offline"),
+            Name::Ballast => format!("{shard}.ballast"),
         }
     }
 
     pub fn parse(name: &str) -> Option<(u16, Name)> {
         let (shard, rest) = name.split_once('.')?;
         let kind = match rest {
-            "offline" => Name::Offline,
+            "ballast" => Name::Ballast,
             _ => Name::Writes(rest.strip_suffix(".journal")?.parse().ok()?),
         };
         Some((shard.parse().ok()?, kind))

@@ -8,7 +8,7 @@ use super::{Name, caching, folder};
 use crate::dir::Dir;
 use crate::env::{AlignedBuf, Open, Written};
 use crate::error::{Doing, LogError};
-use crate::files::{BLOCK, UNFINISHED, block_start};
+use crate::files::{BLOCK, Files, UNFINISHED, block_start};
 
 pub(super) const FIRST_SEQUENCE: u64 = 1;
 
@@ -43,8 +43,8 @@ impl RingFile {
     }
 
     /// Its name appears only when it is whole.
-    pub async fn create(&self, dir: &Dir) -> Result<(), LogError> {
-        let (files, folder) = (&dir.shared.files, folder(&dir.root));
+    pub async fn create(&self, dir: &Dir, files: &Files) -> Result<(), LogError> {
+        let folder = folder(&dir.root);
         let draft = folder.join(format!("{}.{UNFINISHED}", dir.shared.config.shard));
         let mut zeros = AlignedBuf::with_capacity(ZEROS_BYTES as usize);
         zeros.set_len(ZEROS_BYTES as usize);
@@ -107,7 +107,7 @@ impl Ring {
         }
         if ring.free.is_empty() {
             let first = ring.next_file();
-            first.create(dir).await?;
+            first.create(dir, files).await?;
             ring.add(first);
         } else {
             // A killed process may have left a file whose name is not yet durable.
@@ -168,9 +168,14 @@ impl Ring {
         total_bytes + FILE_MIN_BYTES <= self.target_bytes && self.free_bytes() < total_bytes / 2
     }
 
-    pub fn stop_growing(&mut self) {
-        self.max_bytes = self.total_bytes();
-        self.target_bytes = self.max_bytes;
+    /// Gives the limit for [`Ring::resume_growing`].
+    pub fn stop_growing(&mut self) -> u64 {
+        self.target_bytes = self.total_bytes();
+        std::mem::replace(&mut self.max_bytes, self.target_bytes)
+    }
+
+    pub fn resume_growing(&mut self, max_bytes: u64) {
+        (self.target_bytes, self.max_bytes) = (TARGET_MIN_BYTES.min(max_bytes), max_bytes);
     }
 
     fn file_max_bytes(&self) -> u64 {

@@ -15,6 +15,9 @@ const CHECKPOINT_FROM_FULLNESS: f64 = 0.5;
 /// A journal that had no write for this long is idle.
 const IDLE_AFTER: Duration = Duration::from_millis(50);
 
+/// A quota can refuse what the disk seems to have.
+const GROW_AGAIN_AFTER: Duration = Duration::from_secs(10);
+
 /// Logs with less than this since their checkpoint add little to a restart.
 const LARGE_BACKLOG_BYTES: u64 = 256 << 10;
 
@@ -50,15 +53,32 @@ pub(super) async fn keep_growing(journal: Rc<Journal>) -> Result<(), LogError> {
         }
         let file = ring.borrow().next_file();
         let grown = async {
-            file.create(dir).await?;
+            if !dir.room.take_spare(file.len) {
+                return Err(LogError::Full { dir: dir.root.clone() });
+            }
+            file.create(dir, &dir.shared.plain_files).await?;
             journal.write_control(journal.first_sequence.get(), Some(file)).await
         };
-        if let Err(error) = grown.await {
-            tracing::warn!("the journal stays at its present size, which may slow producers: {error}");
-            ring.borrow_mut().stop_growing();
+        match grown.await {
+            Ok(()) => {}
+            Err(error) if error.is_lack_of_space() => wait_for_space(&journal, file.len).await,
+            Err(error) => {
+                tracing::warn!("the journal stays at its present size, which may slow producers: {error}");
+                ring.borrow_mut().stop_growing();
+            }
         }
         dir.changed.notify();
     }
+}
+
+/// Meanwhile the journal makes do with its size, and checkpoints come sooner.
+async fn wait_for_space(journal: &Journal, bytes: u64) {
+    let dir = &journal.dir;
+    let max_bytes = journal.ring.borrow_mut().stop_growing();
+    dir.changed.notify();
+    dir.shared.wait(&dir.changed, dir.shared.runtime().now() + GROW_AGAIN_AFTER, || dir.is_stopping()).await;
+    dir.changed.until(|| (dir.is_stopping() || dir.room.has_spare(bytes)).then_some(())).await;
+    journal.ring.borrow_mut().resume_growing(max_bytes);
 }
 
 /// Checkpoints the logs that have waited longest, and frees the files that no log needs any more.

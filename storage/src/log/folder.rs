@@ -98,7 +98,7 @@ pub(crate) fn draft_name(base: Offset, edition: u64) -> String {
 }
 
 /// The base offset in the name of a segment or an index.
-pub(super) fn base_of(name: &str) -> Option<Offset> {
+pub(crate) fn base_of(name: &str) -> Option<Offset> {
     let (stem, _) = name.split_once('.').filter(|(_, extension)| [SEGMENT, INDEX].contains(extension))?;
     stem.parse().ok().map(Offset)
 }

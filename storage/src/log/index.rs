@@ -183,7 +183,8 @@ async fn write(log: &Replica, view: &SegmentView, first: usize, slots: &[Slot]) 
     let position = (HEADER_BYTES + first * SLOT_BYTES - out.len()) as u64;
     (first..).zip(slots).for_each(|(number, slot)| out.put_slice(&encode(view, number, slot)));
     let written = async {
-        let file = log.shared().files.open(&log.index_path(view.key.base), Open::OrCreate, Caching::Buffered).await?;
+        let file =
+            log.shared().plain_files.open(&log.index_path(view.key.base), Open::OrCreate, Caching::Buffered).await?;
         file.write(position, vec![Bytes::from(out)], Written::ToKernel).await
     };
     if let Err(error) = written.await {

@@ -61,6 +61,7 @@ impl Log {
         if let Verdict::Repeat { base_offset, end_offset, timestamp } = state.contents.producers.check(&header)? {
             return Ok(Appended { base_offset, end_offset, max_timestamp: timestamp, repeat: true });
         }
+        log.dir.room.admit(batch.len(), state.disk.checkpointed != state.contents.end_position())?;
         (header.base_offset, header.leader_epoch) = (state.contents.end, epoch);
         let now_ms = shared.runtime().wall_clock_ms();
         if must_roll(state, &header, now_ms) {
@@ -81,6 +82,11 @@ impl Log {
         });
         let (base_offset, max_timestamp) = (header.base_offset, header.max_timestamp);
         Ok(Appended { base_offset, end_offset: state.contents.end, max_timestamp, repeat: false })
+    }
+
+    /// Fails while the disk has no room for clients' batches. [`Log::append`] goes on for a while, for the broker's own.
+    pub fn check_disk_room(&self) -> Result<(), LogError> {
+        self.0.dir.room.check_for_clients()
     }
 
     pub fn start_offset(&self) -> Offset {

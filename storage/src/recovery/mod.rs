@@ -25,7 +25,7 @@ use std::rc::Rc;
 
 use futures_util::future::join_all;
 
-use crate::config::StoreConfig;
+use crate::config::{OfflineDir, StoreConfig};
 use crate::dir::Dir;
 use crate::env::{DirEntry, Env};
 use crate::error::{LogError, StoreError};
@@ -35,15 +35,18 @@ use crate::shared::Shared;
 /// Deals with this shard's share of the journals that any number of shards left behind. Every shard must have finished
 /// this before any calls [`crate::Store::open`].
 ///
-/// A data folder that cannot be recovered is left as it is, and marked offline. That is an error if it is the only
-/// one, or cannot be marked.
-pub async fn recover(env: &Env, config: &StoreConfig) -> Result<(), StoreError> {
+/// A data folder that cannot be recovered is left as it is. That is an error if it is the only one. Otherwise it is
+/// returned, and every shard must get it in [`StoreConfig::offline_dirs`].
+pub async fn recover(env: &Env, config: &StoreConfig) -> Result<Vec<OfflineDir>, StoreError> {
     let shared = Shared::new(env.clone(), config.clone());
-    let recover_one = async |root: &Path| {
-        let outcome = recover_dir(&shared, root).await;
-        outcome.map_err(|cause| StoreError::Dir { dir: root.to_owned(), cause })
+    let online = config.dirs.iter().filter(|root| config.offline_dirs.iter().all(|offline| offline.path != **root));
+    let outcomes = join_all(online.map(async |root| (root.clone(), recover_dir(&shared, root).await))).await;
+    let failures = outcomes.into_iter().filter_map(|(path, outcome)| Some((path, outcome.err()?)));
+    let offline = |(path, cause): (PathBuf, LogError)| match config.dirs.len() {
+        1 => Err(StoreError::Dir { dir: path, cause }),
+        _ => Ok(OfflineDir { path, reason: cause.to_string() }),
     };
-    join_all(config.dirs.iter().map(|root| recover_one(root))).await.into_iter().collect()
+    failures.map(offline).collect()
 }
 
 async fn recover_dir(shared: &Rc<Shared>, root: &Path) -> Result<(), LogError> {
@@ -53,17 +56,9 @@ async fn recover_dir(shared: &Rc<Shared>, root: &Path) -> Result<(), LogError> {
     shards.extend(files.list(root).await?.iter().filter_map(|entry| Control::shard_of(&entry.name)));
     for shard in shards.into_iter().filter(|shard| shard % config.shard_count.max(1) == config.shard.0) {
         let dir = Dir::new(shared.clone(), root.to_owned());
-        let old = OldJournal { dir, shard, entries: &entries };
-        let outcome = old.recover().await;
+        let outcome = OldJournal { dir, shard, entries: &entries }.recover().await;
         shared.moved.borrow_mut().clear();
-        match outcome {
-            Err(error) if config.dirs.len() > 1 => {
-                tracing::error!("the data folder {root:?} is offline: {error}");
-                files.create_dir(&folder).await?;
-                files.replace(&folder, &Name::Offline.of(shard), error.to_string().into_bytes()).await?;
-            }
-            outcome => outcome?,
-        }
+        outcome?;
     }
     Ok(())
 }
@@ -88,17 +83,19 @@ impl OldJournal<'_> {
 
     async fn recover(&self) -> Result<(), LogError> {
         let (shared, root) = (&self.dir.shared, &self.dir.root);
+        let is_retired = self.shard >= shared.config.shard_count;
+        // First, since the replay may need the space.
+        for entry in self.files(|name| is_retired && name == Name::Ballast) {
+            shared.files.remove(&journal::folder(root).join(&entry.name)).await?;
+        }
         match Control::read(&shared.files, root, self.shard).await? {
             Some(control) if !control.is_clean() => self.replay(&control).await?,
-            None if self.files(|name| name != Name::Offline).next().is_some() => {
+            None if self.files(|name| name != Name::Ballast).next().is_some() => {
                 return Err(LogError::damaged(&self.control_path(), 0, "the file is missing"));
             }
             _ => {}
         }
-        for entry in self.files(|name| name == Name::Offline) {
-            shared.files.remove(&journal::folder(root).join(&entry.name)).await?;
-        }
-        if self.shard >= shared.config.shard_count { self.remove().await } else { Ok(()) }
+        if is_retired { self.remove().await } else { Ok(()) }
     }
 
     /// Each step is durable before the next, so that a crash leaves nothing that looks like a loss.
@@ -106,7 +103,7 @@ impl OldJournal<'_> {
         let (files, folder) = (&self.dir.shared.files, journal::folder(&self.dir.root));
         files.create_dir(&folder).await?;
         files.sync_dir(&self.dir.root).await?;
-        for entry in self.files(|name| name != Name::Offline) {
+        for entry in self.files(|name| name != Name::Ballast) {
             files.remove(&folder.join(&entry.name)).await?;
         }
         files.sync_dir(&folder).await?;

@@ -54,7 +54,7 @@ pub(crate) async fn put(log: &Replica, path: &Path, size_bytes: u64) {
     let mut renamed = path.to_owned();
     renamed.as_mut_os_string().push(SUFFIX);
     // A new name can take space, and the file may wait under its old one only if that is never used again.
-    if shared.files.rename(path, &renamed).await.is_err() {
+    if shared.plain_files.rename(path, &renamed).await.is_err() {
         return remove(shared, path).await;
     }
     let delay = Duration::from_millis(log.state.borrow().config.file_delete_delay_ms.max(0) as u64);
@@ -72,7 +72,8 @@ pub(super) async fn empty_due(shared: &Shared) {
         trash.next_space_poll.set(now + SPACE_POLL);
         for root in trash.roots() {
             let space = shared.files.0.disk.space(&root).await;
-            if space.is_ok_and(|space| space.free_bytes < SHORT_BYTES.max(space.total_bytes / SHORT_SHARE)) {
+            let is_full = shared.patient_disk.room_of(&root).is_full();
+            if is_full || space.is_ok_and(|space| space.free_bytes < SHORT_BYTES.max(space.total_bytes / SHORT_SHARE)) {
                 short.push(root);
             }
         }

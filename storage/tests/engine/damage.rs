@@ -126,6 +126,7 @@ fn lost_or_shortened_journal_file_is_damage_and_nothing_is_removed() {
         let disk = rig.new_process().disk;
         lost.iter().for_each(|path| rig.sim.block_on(disk.remove_file(path)).unwrap());
         if lost == journal_files {
+            rig.sim.block_on(disk.remove_file(Path::new("/data/journal/0.ballast"))).unwrap();
             rig.sim.block_on(disk.remove_dir(Path::new("/data/journal"))).unwrap();
         } else if lost.is_empty() {
             let file = rig.sim.block_on(disk.open(&journal_files[0], Open::Existing, Caching::Direct)).unwrap();

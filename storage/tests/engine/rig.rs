@@ -99,8 +99,10 @@ impl Rig {
 pub async fn start(env: Env, config: StoreConfig, shard_count: u16) -> Result<Vec<Store>, StoreError> {
     let configs: Vec<_> =
         (0..shard_count).map(|n| StoreConfig { shard: ShardId(n), shard_count, ..config.clone() }).collect();
-    try_join_all(configs.iter().map(|config| recover(&env, config))).await?;
-    try_join_all(configs.into_iter().map(|config| Store::open(env.clone(), config))).await
+    let mut offline_dirs = try_join_all(configs.iter().map(|config| recover(&env, config))).await?.concat();
+    offline_dirs.extend(config.offline_dirs);
+    let open = |config| Store::open(env.clone(), StoreConfig { offline_dirs: offline_dirs.clone(), ..config });
+    try_join_all(configs.into_iter().map(open)).await
 }
 
 pub fn spec(index: i32) -> LogSpec {

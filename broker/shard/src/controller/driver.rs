@@ -115,7 +115,9 @@ impl Driver {
 async fn find_partition(env: &Env, log_dirs: &[PathBuf]) -> io::Result<Option<PathBuf>> {
     let is_partition = |name: &str| name.rsplit_once('-').is_some_and(|(_, index)| index.parse::<u32>().is_ok());
     for dir in log_dirs {
-        for entry in env.disk.list(dir).await?.iter().filter(|entry| entry.is_dir && is_partition(&entry.name)) {
+        // Storage takes a folder that cannot be listed offline, and deletes nothing in it.
+        let Ok(entries) = env.disk.list(dir).await else { continue };
+        for entry in entries.iter().filter(|entry| entry.is_dir && is_partition(&entry.name)) {
             let folder = dir.join(&entry.name);
             if env.disk.list(&folder).await?.iter().any(|file| file.name.ends_with(".log") && file.len > 0) {
                 return Ok(Some(folder));

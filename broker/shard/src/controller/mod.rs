@@ -55,7 +55,8 @@ pub struct Founding {
 /// On the first shard: opens the metadata log, registers this node, and publishes the image that results.
 pub async fn start(shard: &Rc<Shard>, founding: Founding) -> Result<(), StartError> {
     assert_eq!(shard.id, ShardId::FIRST);
-    let mut driver = Driver::start(&shard.env, shard.node, founding, &shard.settings.log_dirs()).await?;
+    let env = shard.partitions.store().map_or(&shard.env, bobbin_storage::Store::patient_env);
+    let mut driver = Driver::start(env, shard.node, founding, &shard.settings.log_dirs()).await?;
     driver.seed_min_insync_replicas(shard.settings.get(&keys::MIN_INSYNC_REPLICAS)).await?;
     publish(shard, driver.image()).await;
     shard.controller.queue.open();

@@ -61,6 +61,9 @@ struct Waiting {
 
 /// Validates and appends a batch, now or after those before it.
 pub(crate) fn admit(shard: &Rc<Shard>, partition: &Rc<Partition>, records: Bytes, origin: Origin) -> Admission {
+    if let Err(full) = partition.log().check_disk_room() {
+        return Admission::Decided(Err(full.into()));
+    }
     let rules = rules(&partition.settings());
     let first = partition.backlog.0.borrow().is_empty();
     let mut is_slow = needs_recompression(&records, &rules);
@@ -86,7 +89,10 @@ async fn drain(shard: Rc<Shard>, partition: Rc<Partition>) {
         let next = partition.backlog.0.borrow_mut().pop_front().expect("the task ends with the backlog");
         let valid = validate(&shard, next.records, &rules(&partition.settings()), next.origin);
         // The client may have gone, and its batch counts all the same.
-        let _ = next.outcome.send(valid.and_then(|valid| partition.append(&valid.bytes)));
+        let _ = next.outcome.send(valid.and_then(|valid| {
+            partition.log().check_disk_room()?;
+            partition.append(&valid.bytes)
+        }));
         if partition.backlog.0.borrow().is_empty() {
             return;
         }

@@ -31,7 +31,9 @@ impl PartitionError {
             Self::Log(LogError::Sequence(SequenceError::StaleEpoch { .. })) => ErrorCode::INVALID_PRODUCER_EPOCH,
             Self::Log(LogError::OutOfRange) => ErrorCode::OFFSET_OUT_OF_RANGE,
             Self::Log(LogError::BatchLargerThanSegment) => ErrorCode::RECORD_LIST_TOO_LARGE,
-            Self::Log(LogError::Damaged { .. } | LogError::Io { .. }) => ErrorCode::KAFKA_STORAGE_ERROR,
+            Self::Log(
+                LogError::Damaged { .. } | LogError::Io { .. } | LogError::Full { .. } | LogError::Offline { .. },
+            ) => ErrorCode::KAFKA_STORAGE_ERROR,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod admission;
 mod error;
+mod offline;
 mod partition;
 
 use std::cell::{OnceCell, RefCell};
@@ -33,6 +34,7 @@ pub struct Partitions {
     store: OnceCell<Store>,
     /// A log that would not open stays here with its error, so that requests for it say so.
     led: RefCell<FxHashMap<PartitionId, Result<Rc<Partition>, LogError>>>,
+    offline: offline::Offline,
     pub(crate) parked: Parked,
 }
 
@@ -48,6 +50,11 @@ impl Partitions {
             Some(Err(error)) => Err(error.clone().into()),
             Some(Ok(_)) | None => Err(PartitionError::NotLeader),
         }
+    }
+
+    /// Whether this node's copy of a partition, on whichever shard, is damaged or on a failed disk.
+    pub fn is_offline(&self, id: PartitionId) -> bool {
+        self.offline.contains(id)
     }
 
     /// How many partitions are led here, offline ones included.
@@ -84,7 +91,14 @@ pub(crate) fn attach(shard: &Rc<Shard>, store: Store) {
             if moved.is_empty() {
                 return;
             }
-            moved.drain(..).filter_map(|id| here.partitions.get(id)).for_each(|partition| partition.log_moved());
+            let mut failed = Vec::new();
+            for partition in moved.drain(..).filter_map(|id| here.partitions.get(id)) {
+                partition.log_moved();
+                failed.extend(partition.log().failure().map(|_| partition.id()));
+            }
+            if !failed.is_empty() {
+                here.env.runtime.spawn(Priority::Foreground, Box::pin(offline::announce(here.clone(), failed)));
+            }
         }
     };
     shard.env.runtime.spawn(Priority::Foreground, Box::pin(acknowledge));
@@ -101,21 +115,35 @@ pub(crate) async fn apply(shard: &Rc<Shard>, old: &Image, new: &Image) {
     for gone in old.topics().filter(|topic| new.topic_by_id(topic.id).is_none()) {
         delete(shard, gone);
     }
+    shard.partitions.offline.forget_deleted(new);
     let inherits_the_same = new.has_node_configs_of(old);
     let is_same = |topic: &Arc<Topic>| old.topic_by_id(topic.id).is_some_and(|was| Arc::ptr_eq(was, topic));
     let changed = new.topics().filter(|topic| !(inherits_the_same && is_same(topic)));
     let updates = changed.flat_map(|topic| {
         let settings = Rc::new(TopicSettings::resolve(&shard.settings.current(), &topic.configs));
         let routes = indexes(topic).filter_map(|index| Route::to_leader(topic, index, shard.node).ok());
-        routes.filter(|route| route.shard == shard.id).map(move |route| lead(shard, topic, route, settings.clone()))
+        routes.filter(|route| route.shard == shard.id).map(move |route| {
+            // The first image holds what earlier runs made.
+            let is_new = old.version > 0 && old.partition(route.partition).is_none();
+            lead(shard, topic, route, settings.clone(), is_new)
+        })
     });
-    stream::iter(updates).for_each_concurrent(LOGS_OPENING_AT_ONCE, |update| update).await;
+    let failed = stream::iter(updates).buffer_unordered(LOGS_OPENING_AT_ONCE).filter_map(std::future::ready);
+    offline::announce(shard.clone(), failed.collect().await).await;
 }
 
-async fn lead(shard: &Shard, topic: &Topic, route: Route, settings: Rc<TopicSettings>) {
+/// Gives the partition's id if its log would not open.
+async fn lead(
+    shard: &Shard,
+    topic: &Topic,
+    route: Route,
+    settings: Rc<TopicSettings>,
+    is_new: bool,
+) -> Option<PartitionId> {
     let partitions = &shard.partitions;
     if let Some(known) = partitions.led.borrow().get(&route.partition) {
-        return known.iter().for_each(|partition| partition.update(route.epoch, settings.clone()));
+        known.iter().for_each(|partition| partition.update(route.epoch, settings.clone()));
+        return None;
     }
     let state = &topic.partitions[route.partition.index as usize];
     let spec = LogSpec {
@@ -124,12 +152,15 @@ async fn lead(shard: &Shard, topic: &Topic, route: Route, settings: Rc<TopicSett
         topic_name: topic.name.to_string(),
         config: partition::log_config(&settings),
     };
-    let opened = partitions.started_store().open_log(spec).await;
+    let store = partitions.started_store();
+    let opened = if is_new { store.create_log(spec).await } else { store.open_log(spec).await };
+    let has_failed = opened.as_ref().map_or(true, |log| log.failure().is_some());
     if let Err(error) = &opened {
         tracing::error!("partition {}-{} is offline: {error}", topic.name, route.partition.index);
     }
     let partition = opened.map(|log| Partition::new(route.partition, route.epoch, log, settings));
     partitions.led.borrow_mut().insert(route.partition, partition);
+    has_failed.then_some(route.partition)
 }
 
 fn delete(shard: &Shard, topic: &Topic) {

@@ -9,7 +9,7 @@ use bobbin_protocol::messages::describe_topic_partitions_response::{
     DescribeTopicPartitionsResponseTopic as TopicAnswer,
 };
 use bobbin_protocol::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
-use bobbin_protocol::{ErrorCode, Str};
+use bobbin_protocol::{ErrorCode, PartitionId, Str};
 use bobbin_settings::keys;
 
 use crate::api::Call;
@@ -30,17 +30,16 @@ pub(super) async fn handle(call: Call, request: DescribeTopicPartitionsRequest) 
     };
     let most = call.shard.settings.get(&keys::MAX_REQUEST_PARTITION_SIZE_LIMIT);
     let limit = request.response_partition_limit.min(most).max(1) as usize;
-    let listener = &call.client.listener;
     match asked.is_empty() {
-        true => page(&image, listener, image.topics().map(|topic| &topic.name), &start, limit),
-        false => page(&image, listener, asked.into_iter(), &start, limit),
+        true => page(&call, &image, image.topics().map(|topic| &topic.name), &start, limit),
+        false => page(&call, &image, asked.into_iter(), &start, limit),
     }
 }
 
 /// Describes up to `room` partitions of the topics with these sorted names, from `start` on.
 fn page<'a>(
+    call: &Call,
     image: &Image,
-    listener: &str,
     names: impl Iterator<Item = &'a Str>,
     start: &Cursor,
     mut room: usize,
@@ -61,7 +60,7 @@ fn page<'a>(
         let first = if *name == start.topic_name { count.min(start.partition_index as usize) } else { 0 };
         let end = count.min(first + room);
         room -= end - first;
-        response.topics.push(describe(image, listener, topic, first..end));
+        response.topics.push(describe(call, image, topic, first..end));
         if end < count {
             response.next_cursor = resume_at(end);
             break;
@@ -70,10 +69,11 @@ fn page<'a>(
     response
 }
 
-fn describe(image: &Image, listener: &str, topic: &Topic, indexes: Range<usize>) -> TopicAnswer {
+fn describe(call: &Call, image: &Image, topic: &Topic, indexes: Range<usize>) -> TopicAnswer {
     let partitions = indexes.map(|index| {
         let partition = &topic.partitions[index];
-        let view = PartitionView::new(image, listener, partition);
+        let id = PartitionId { topic: topic.id, index: index as i32 };
+        let view = PartitionView::new(&call.shard, image, &call.client.listener, id, partition);
         PartitionAnswer {
             // Here Kafka shows a missing leader by its id alone.
             error_code: ErrorCode::NONE,

@@ -11,9 +11,9 @@ use bobbin_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
 use bobbin_protocol::messages::{MetadataRequest, MetadataResponse};
-use bobbin_protocol::{ErrorCode, Str, TopicId, Uuid};
+use bobbin_protocol::{ErrorCode, PartitionId, Str, TopicId, Uuid};
 use bobbin_settings::keys;
-use bobbin_shard::controller;
+use bobbin_shard::{Shard, controller};
 
 use crate::api::Call;
 use crate::api::view::{self, Broker, PartitionView};
@@ -24,6 +24,7 @@ const FIRST_VERSION_BY_ID: i16 = 12;
 pub(super) async fn handle(call: Call, request: MetadataRequest) -> MetadataResponse {
     let image = call.shard.metadata.image();
     let view = View {
+        shard: &call.shard,
         image: &image,
         listener: &call.client.listener,
         operations: view::topic_operations(request.include_topic_authorized_operations),
@@ -77,6 +78,7 @@ fn refuse(asked: Vec<MetadataRequestTopic>) -> MetadataResponse {
 
 /// Describes each topic once, however often it is asked for, so a small request cannot make a huge answer.
 struct View<'a> {
+    shard: &'a Shard,
     image: &'a Image,
     listener: &'a str,
     operations: i32,
@@ -116,7 +118,8 @@ impl View<'_> {
 
     fn describe(&self, topic: &Topic) -> MetadataResponseTopic {
         let partitions = topic.partitions.iter().zip(0..).map(|(partition, partition_index)| {
-            let view = PartitionView::new(self.image, self.listener, partition);
+            let id = PartitionId { topic: topic.id, index: partition_index };
+            let view = PartitionView::new(self.shard, self.image, self.listener, id, partition);
             MetadataResponsePartition {
                 error_code: view.error_code,
                 partition_index,
