@@ -18,6 +18,7 @@ mod error;
 mod files;
 mod journal;
 mod log;
+mod moving;
 pub mod producers;
 mod recovery;
 mod retention;

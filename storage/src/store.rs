@@ -1,7 +1,7 @@
 //! One shard's storage, from start to stop.
 
 use std::cell::Cell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use bobbin_protocol::PartitionId;
@@ -15,6 +15,7 @@ use crate::error::{LogError, StoreError};
 use crate::journal::Journal;
 use crate::log::writer::{self, Writer};
 use crate::log::{Contents, Identity, Log, Replica, ReplicaKey, folder, load};
+use crate::moving::{self, Mover};
 use crate::shared::Shared;
 use crate::space;
 use crate::stats::StoreStats;
@@ -28,6 +29,7 @@ struct Inner {
     shared: Rc<Shared>,
     /// A data folder that was offline from the start has no journal.
     dirs: Vec<(Rc<Dir>, Option<Rc<Journal>>)>,
+    mover: Rc<Mover>,
     closed: Cell<bool>,
 }
 
@@ -57,7 +59,8 @@ impl Store {
             let (first, _) = dirs.first().ok_or(StoreError::NoDirs)?;
             first.check().map_err(|cause| StoreError::Dir { dir: first.root.clone(), cause })?;
         }
-        let inner = Rc::new(Inner { shared, dirs, closed: Cell::new(false) });
+        let mover = Mover::new(&dirs).await;
+        let inner = Rc::new(Inner { shared, dirs, mover, closed: Cell::new(false) });
         let kept = inner.clone();
         inner.shared.spawn(Priority::Foreground, async move { sweep::run(&kept.shared).await });
         // In the foreground, since it holds locks that producers' writes need.
@@ -90,6 +93,7 @@ impl Store {
         };
         let permit = shared.writers.take().await;
         may_open()?;
+        self.0.mover.before_open(&identity).await?;
         let found = if may_exist { self.find(&identity).await? } else { None };
         let log = match found {
             Some((dir, found)) => load::open(dir, identity, spec.config, found).await?,
@@ -102,6 +106,7 @@ impl Store {
         log.dir.log_count.update(|count| count + 1);
         shared.logs.borrow_mut().insert(key, log.clone());
         crate::cleaner::notice(&log);
+        self.0.mover.after_open(&log);
         drop(permit);
         // A later start with another data folder offline has to find this log, or must assume that it is in there.
         if self.0.dirs.len() > 1 && log.state.borrow().disk.folder.is_none() && !log.dir.room.is_full() {
@@ -110,6 +115,12 @@ impl Store {
             let _ = writer::checkpoint(&log).await;
         }
         Ok(Log(log))
+    }
+
+    /// Starts to move a log to `root`, one of [`StoreConfig::dirs`], and ends any move of it to another. The choice is
+    /// durable when this returns; [`Store::usage`] shows the progress.
+    pub async fn move_log(&self, log: &Log, root: PathBuf) -> Result<(), LogError> {
+        self.0.shared.run_to_end(self.0.mover.clone().request(log.0.clone(), root)).await
     }
 
     /// Fails rather than say that there is no such log, if it may be in a data folder that cannot be searched.
@@ -166,6 +177,7 @@ impl Store {
     pub async fn remove_strays(&self, keep: impl Fn(PartitionId) -> bool) {
         let shared = &self.0.shared;
         let warn = |error: LogError| tracing::warn!("a stray folder may stay until the next start: {error}");
+        self.0.mover.remove_strays(&keep).await.unwrap_or_else(warn);
         let remove = async |root: &Path, name: String| {
             folder::remove_if_stray(&shared.files, root, &name, &keep).await.unwrap_or_else(warn);
         };
@@ -173,6 +185,7 @@ impl Store {
             let entries = shared.files.list(&dir.root).await.map_err(warn).unwrap_or_default();
             // Every name of ours has one of these; `lost+found`, which we may not even list, has neither.
             let folders = entries.into_iter().filter(|entry| entry.is_dir && entry.name.contains(['-', '.']));
+            let folders = folders.filter(|entry| !moving::is_mark(&entry.name));
             stream::iter(folders)
                 .for_each_concurrent(shared.writers.total(), |entry| remove(&dir.root, entry.name))
                 .await;

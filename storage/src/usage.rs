@@ -27,9 +27,15 @@ pub(crate) fn of(dir: &Dir) -> DirUsage {
     let mut logs = Vec::new();
     for log in dir.shared.logs.borrow().values() {
         let (state, id) = (log.state.borrow(), log.identity.key.id);
-        if !state.deleting && std::ptr::eq(&*log.dir, dir) {
+        if state.deleting {
+            continue;
+        }
+        if log.dir.is(dir) {
             let size_bytes = state.contents.segments.iter().map(|segment| segment.len).sum();
             logs.push(LogUsage { id, size_bytes, future_lag: None });
+        } else if let Some(transit) = log.dir.transit().filter(|transit| std::ptr::eq(&*transit.target, dir)) {
+            let lag = (state.contents.end - transit.copied_offset.get()).max(0);
+            logs.push(LogUsage { id, size_bytes: transit.copied_bytes.get(), future_lag: Some(lag) });
         }
     }
     DirUsage { root: dir.root.clone(), is_offline: dir.failure().is_some(), logs }

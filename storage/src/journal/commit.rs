@@ -210,7 +210,7 @@ impl Group<'_> {
             let state = &mut *log.state.borrow_mut();
             state.journal.touched = false;
             match state.journal.ending {
-                Ending::None if !state.deleting => self.take(&log, state),
+                Ending::None if !state.deleting && !state.journal.held => self.take(&log, state),
                 Ending::Wanted => {
                     self.add(&log, state, Kind::Drop, (0, 0), None);
                     state.journal.ending = Ending::InFlight;
@@ -276,6 +276,7 @@ impl Group<'_> {
 
     /// Names the log, and keeps the writes from this one on until the log has had a checkpoint.
     fn enrol(&mut self, log: &Rc<Replica>, state: &mut State) {
+        state.journal.last_sequence = self.sequence;
         if !std::mem::replace(&mut state.journal.pinned, true) {
             state.journal.was_named = true;
             let mut name = Vec::new();

@@ -76,6 +76,10 @@ pub(crate) struct Standing {
     pub touched: bool,
     pub bulk: Bulk,
     pub ending: Ending,
+    /// The journal takes none of its bytes while it is handed to another data folder.
+    pub held: bool,
+    /// Of the last write with an entry for it.
+    last_sequence: u64,
     /// It is in [`Journal::pins`].
     pinned: bool,
     was_named: bool,
@@ -86,6 +90,12 @@ pub(crate) struct Standing {
 impl Standing {
     pub fn restart_at(&mut self, position: u64) {
         (self.logged, self.bulk) = (position, Bulk::Off);
+    }
+
+    /// Starts afresh with another data folder's journal, and gives the log's last sequence in the old one.
+    pub fn change_journal(&mut self, position: u64) -> u64 {
+        let fresh = Standing { logged: position, was_named: self.was_named, ..Standing::default() };
+        std::mem::replace(self, fresh).last_sequence
     }
 
     /// Whether the journal has an entry for the log. It takes no more once the log is being deleted.
@@ -235,6 +245,11 @@ impl Journal {
         self.pins.borrow_mut().clear();
         self.syncing.borrow_mut().files.clear();
         Control::mark_clean(&self.dir.shared.files, &self.dir.root, self.dir.shared.config.shard.0).await
+    }
+
+    /// Whether a restart would ignore the write with this sequence.
+    pub fn has_released(&self, sequence: u64) -> bool {
+        self.first_sequence.get() > sequence
     }
 
     /// Its size, and the part that a restart would replay.

@@ -96,11 +96,17 @@ pub(super) async fn keep_checkpointing(journal: Rc<Journal>) -> Result<(), LogEr
         let due = stream::iter(take_due(&journal)).take_while(|_| std::future::ready(!dir.is_stopping())).map(Ok);
         // Half of the writers stay free for bulk traffic.
         let at_once = shared.writers.total().div_ceil(2);
-        due.try_for_each_concurrent(at_once, |pin| async move { writer::checkpoint(&pin.log).await }).await?;
+        due.try_for_each_concurrent(at_once, |pin| checkpoint(&journal, pin)).await?;
         if !dir.is_stopping() {
             release(&journal).await?;
         }
     }
+}
+
+/// A log that has moved away no longer needs this journal, whatever becomes of it in its new data folder.
+async fn checkpoint(journal: &Journal, pin: Pin) -> Result<(), LogError> {
+    let outcome = writer::checkpoint(&pin.log).await;
+    if pin.log.dir.is(&journal.dir) { outcome } else { Ok(()) }
 }
 
 /// If space is short, the sequence before which the writes fill the oldest file.

@@ -36,11 +36,11 @@ pub(crate) struct ReplicaKey {
 }
 
 impl ReplicaKey {
-    fn name(&self, extension: &str) -> String {
+    pub fn name(&self, extension: &str) -> String {
         format!("{}.{}.{}.{extension}", self.id.topic, self.id.index, self.incarnation)
     }
 
-    fn parse(name: &str, extension: &str) -> Option<ReplicaKey> {
+    pub fn parse(name: &str, extension: &str) -> Option<ReplicaKey> {
         let mut parts = name.split('.');
         let id = PartitionId { topic: TopicId(parts.next()?.parse().ok()?), index: parts.next()?.parse().ok()? };
         let key = ReplicaKey { id, incarnation: parts.next()?.parse().ok()? };
@@ -135,7 +135,7 @@ fn owner(entries: &[DirEntry]) -> Option<ReplicaKey> {
 }
 
 /// Moves a folder home if that name is free, makes its name durable either way, and says where it is.
-pub(super) async fn settle(files: &Files, root: &Path, identity: &Identity) -> Result<PathBuf, LogError> {
+pub(crate) async fn settle(files: &Files, root: &Path, identity: &Identity) -> Result<PathBuf, LogError> {
     let (aside, home) = (identity.aside(root), identity.home(root));
     let path = match files.rename(&aside, &home).await {
         Ok(()) => home,

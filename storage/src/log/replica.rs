@@ -18,13 +18,14 @@ use crate::env::Open;
 use crate::error::LogError;
 use crate::files::{Handle, SegmentKey};
 use crate::journal::Standing;
+use crate::moving::Place;
 use crate::shared::{Permits, Shared};
 
 /// The part of a batch that holds its offset and epoch.
 const STAMP_BYTES: usize = 16;
 
 pub(crate) struct Replica {
-    pub dir: Rc<Dir>,
+    pub dir: Place,
     pub identity: Identity,
     /// Never borrowed across an `await`.
     pub state: RefCell<State>,
@@ -157,7 +158,7 @@ impl Replica {
         };
         state.reset_positions();
         let (state, writing) = (RefCell::new(state), Permits::new(1));
-        Rc::new(Replica { dir, identity, state, writing, reported: Cell::new(false) })
+        Rc::new(Replica { dir: Place::new(dir), identity, state, writing, reported: Cell::new(false) })
     }
 
     pub fn shared(&self) -> &Rc<Shared> {
@@ -233,6 +234,12 @@ impl Replica {
             return Ok(file.clone());
         }
         let shared = self.shared();
-        shared.segments.get(key, &shared.files, || self.segment_path(key.base), (open, shared.segment_caching())).await
+        loop {
+            let (moves, how) = (self.dir.moves(), (open, shared.segment_caching()));
+            let opened = shared.segments.get(key, &shared.files, || self.segment_path(key.base), how).await;
+            if opened.is_ok() || !self.dir.has_moved_since(moves).await {
+                return opened;
+            }
+        }
     }
 }

@@ -14,6 +14,7 @@
 //! | new log | entries from position 0, and no folder | the folder is made |
 //! | truncated log | entries from before the checkpoint's last cut | skipped |
 //! | deleted log | a drop entry | its entries are skipped, and its folder is removed |
+//! | moved log | a departure with its life | its entries from before the move are skipped |
 //! | damaged log | a bad checkpoint, extent or segment length, or a gap | that log goes offline |
 
 mod replay;
@@ -123,7 +124,9 @@ impl OldJournal<'_> {
     async fn replay(&self, control: &Control) -> Result<(), LogError> {
         let files = &self.dir.shared.files;
         let paths = control.files.iter().map(|file| self.find(file.number, file.len)).collect::<Result<_, _>>()?;
-        let chain = scan::scan(&self.dir.shared, control, &self.control_path(), paths).await?;
+        let mut chain = scan::scan(&self.dir.shared, control, &self.control_path(), paths).await?;
+        let departed = crate::moving::departed(files, &self.dir.root).await?;
+        chain.logs.retain(|life, log| departed.get(life).is_none_or(|&cuts| log.cuts > cuts));
         let found_damage = replay::replay(&self.dir, &chain).await?;
         Control::mark_clean(files, &self.dir.root, self.shard).await?;
         // What the journal holds for a damaged log may be all there is of it.

@@ -35,6 +35,8 @@ pub(super) struct Summary {
     is_named: bool,
     pub identity: Option<Identity>,
     pub is_dropped: bool,
+    /// The highest count among its entries other than data.
+    pub cuts: u32,
     /// Earlier ones are covered by it.
     pub last_extent: Option<Found>,
 }
@@ -147,6 +149,7 @@ fn summarise(sound: Vec<Seen>, paths: &[PathBuf]) -> Chain {
         for found in write.others {
             let log = chain.logs.entry(found.entry.life).or_default();
             log.is_named |= found.entry.kind == Kind::Name;
+            log.cuts = log.cuts.max(found.entry.cuts);
             match (found.entry.kind, &found.payload) {
                 (Kind::Name, Ok(name)) if log.identity.is_none() => log.identity = Identity::decode(name),
                 (Kind::Extent, _) => log.last_extent = Some(found),

@@ -7,4 +7,5 @@ mod damage;
 mod faults;
 mod limits;
 mod logs;
+mod moves;
 mod rig;

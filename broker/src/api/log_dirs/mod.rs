@@ -1,14 +1,18 @@
 //! Requests about the folders of `log.dirs`.
 
+mod alter_replica_log_dirs;
 mod describe_log_dirs;
 
 use std::path::{Path, PathBuf};
 
-use bobbin_protocol::messages::DescribeLogDirsRequest;
+use bobbin_protocol::messages::{AlterReplicaLogDirsRequest, DescribeLogDirsRequest};
 
 use super::{Api, api};
 
-pub(super) const APIS: &[Api] = &[api!(DescribeLogDirsRequest, describe_log_dirs::handle)];
+pub(super) const APIS: &[Api] = &[
+    api!(AlterReplicaLogDirsRequest, alter_replica_log_dirs::handle),
+    api!(DescribeLogDirsRequest, describe_log_dirs::handle),
+];
 
 /// The name by which clients know a data folder: absolute, with links left as they are.
 fn public_name(root: &Path) -> String {

@@ -1,0 +1,83 @@
+//! Moves that the last run did not see through.
+//!
+//! | found | outcome |
+//! |---|---|
+//! | a future copy, and a departure with its ticket | the copy is put in force when the log is opened |
+//! | a future copy alone | the log is where it was, and the move starts again |
+//! | a departure alone | it goes, unless an offline data folder may have its copy |
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use bobbin_protocol::PartitionId;
+
+use super::marks::{self, Departure, FutureCopy};
+use super::{Dirs, handover};
+use crate::dir::Dir;
+use crate::error::LogError;
+use crate::log::{Identity, ReplicaKey};
+
+/// Each shard reads all of them, and acts on those of the logs that it opens.
+#[derive(Default)]
+pub(super) struct Leftovers {
+    copies: RefCell<Vec<(Rc<Dir>, FutureCopy)>>,
+    /// By ticket.
+    departures: BTreeMap<u64, (Rc<Dir>, PathBuf)>,
+    saw_every_dir: bool,
+}
+
+impl Leftovers {
+    /// A data folder that cannot be listed goes offline, since it may hold the only copy of a log.
+    pub async fn find(dirs: &Dirs) -> Leftovers {
+        let mut found = Leftovers::default();
+        for (dir, _) in dirs.iter().filter(|(dir, _)| dir.failure().is_none()) {
+            let listed = async {
+                // A killed process may have left names that can be seen but are not yet durable.
+                dir.shared.files.sync_dir(&dir.root).await?;
+                dir.shared.files.list(&dir.root).await
+            };
+            for entry in listed.await.inspect_err(|error| dir.fail(error)).unwrap_or_default() {
+                found.copies.get_mut().extend(FutureCopy::parse(&entry.name).map(|copy| (dir.clone(), copy)));
+                if let Some(departure) = Departure::parse(&entry.name) {
+                    found.departures.insert(departure.ticket, (dir.clone(), dir.root.join(entry.name)));
+                }
+            }
+        }
+        found.saw_every_dir = dirs.iter().all(|(dir, _)| dir.failure().is_none());
+        found
+    }
+
+    /// Puts the log's copy in force, if its source has departed.
+    pub async fn finish(&self, identity: &Identity) -> Result<(), LogError> {
+        let is_due = |copy: &FutureCopy| copy.key == identity.key && self.departures.contains_key(&copy.ticket);
+        let due = self.copies.borrow().iter().find(|(_, copy)| is_due(copy)).cloned();
+        let Some((target, copy)) = due else { return Ok(()) };
+        handover::arrive(&target, &target.root.join(copy.name()), identity).await?;
+        self.copies.borrow_mut().retain(|(_, other)| other.ticket != copy.ticket);
+        Ok(())
+    }
+
+    /// Takes the copies of a log that has been found in force elsewhere.
+    pub fn take(&self, key: ReplicaKey) -> Vec<(Rc<Dir>, FutureCopy)> {
+        self.copies.borrow_mut().extract_if(.., |(_, copy)| copy.key == key).collect()
+    }
+
+    /// Removes what no log that is kept needs. The journals must have been recovered.
+    pub async fn sweep(&self, keep: &impl Fn(PartitionId) -> bool) -> Result<(), LogError> {
+        let strays: Vec<_> = self.copies.borrow_mut().extract_if(.., |(_, copy)| !keep(copy.key.id)).collect();
+        for (dir, copy) in strays {
+            dir.shared.files.remove_folder(&dir.root.join(copy.name())).await?;
+        }
+        for (&ticket, (dir, path)) in self.departures.iter().filter(|_| self.saw_every_dir) {
+            let files = &dir.shared.files;
+            if self.copies.borrow().iter().any(|(_, copy)| copy.ticket == ticket) {
+                marks::empty(files, path).await?;
+            } else {
+                files.remove_folder(path).await?;
+            }
+        }
+        Ok(())
+    }
+}
