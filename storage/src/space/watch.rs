@@ -114,7 +114,7 @@ fn reserve_bytes(total_bytes: u64) -> u64 {
 /// What a checkpoint of all this shard's logs in `dir` would add to the disk. So would a replay.
 fn owed_bytes(dir: &Rc<Dir>) -> u64 {
     let warm = dir.shared.memory.warm.borrow();
-    let owed = warm.iter().filter(|log| Rc::ptr_eq(&log.dir, dir)).map(|log| {
+    let owed = warm.iter().filter(|log| log.dir.is(dir)).map(|log| {
         let state = log.state.borrow();
         let end = state.contents.end_position();
         let is_settled = state.gone || state.disk.checkpointed == end;
