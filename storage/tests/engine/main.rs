@@ -7,5 +7,7 @@ mod damage;
 mod faults;
 mod limits;
 mod logs;
+mod model;
 mod moves;
+mod retention;
 mod rig;

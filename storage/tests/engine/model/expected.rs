@@ -1,0 +1,149 @@
+//! The model: a list of batches, and the reasons for which a log may lack some of them. It knows nothing of segments.
+
+use std::collections::BTreeSet;
+
+use bobbin_protocol::{LeaderEpoch, Offset};
+use bobbin_storage::LogConfig;
+
+/// More than a batch's header and a record's framing take, also after the cleaner has encoded them again.
+const FRAMING_MAX_BYTES: usize = 120;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub offset: Offset,
+    pub epoch: LeaderEpoch,
+    pub timestamp: i64,
+    pub key: u8,
+    pub value: Option<Vec<u8>>,
+}
+
+struct Entry {
+    record: Record,
+    batch_end: Offset,
+    appended_ms: i64,
+    /// The next record with its key.
+    successor: Option<Offset>,
+    /// Its successor may have displaced it before being truncated.
+    is_excused: bool,
+}
+
+/// One life of one partition.
+#[derive(Default)]
+pub struct Expected {
+    pub config: LogConfig,
+    /// One for each offset from 0.
+    entries: Vec<Entry>,
+    /// What was acknowledged, and must survive a crash.
+    pub promised_end: Offset,
+    pub promised_start: Offset,
+    /// The furthest that a request or retention has had reason to move the start.
+    pub allowed_start: Offset,
+}
+
+impl Expected {
+    pub fn new(config: LogConfig) -> Expected {
+        Expected { config, ..Expected::default() }
+    }
+
+    pub fn end(&self) -> Offset {
+        Offset(self.entries.len() as i64)
+    }
+
+    pub fn append(&mut self, batch: Vec<Record>, now_ms: i64) {
+        let batch_end = self.end() + batch.len() as i64;
+        for record in batch {
+            if let Some(earlier) = self.entries.iter_mut().rfind(|earlier| earlier.record.key == record.key) {
+                earlier.successor = Some(record.offset);
+            }
+            self.entries.push(Entry { record, batch_end, appended_ms: now_ms, successor: None, is_excused: false });
+        }
+    }
+
+    /// To be called before a truncation starts. Gives the least end that it can leave, which in a compacted log may be
+    /// before the gap that `to` is in.
+    pub fn begin_truncation(&mut self, to: Offset) -> Offset {
+        let is_compacted = self.config.compaction.is_some();
+        let is_there = |entry: &Entry| {
+            !is_compacted || (entry.record.offset >= self.allowed_start && !self.may_be_cleaned(entry, i64::MAX))
+        };
+        let last_kept = self.entries.iter().rfind(|entry| entry.batch_end <= to && is_there(entry));
+        let least_end = last_kept.map_or(Offset(0), |entry| entry.batch_end);
+        for entry in &mut self.entries {
+            entry.is_excused |= entry.successor.is_some_and(|successor| successor >= least_end);
+        }
+        self.promised_end = self.promised_end.min(least_end);
+        least_end
+    }
+
+    /// Takes over the end that a truncation or a crash has left.
+    pub fn cut(&mut self, end: Offset, now_ms: i64) {
+        assert!(
+            self.promised_end <= end && end <= self.end(),
+            "it ends at {end}, and {} was promised",
+            self.promised_end
+        );
+        self.apply_retention(now_ms);
+        self.entries.truncate(end.0 as usize);
+        assert_eq!(self.entries.last().map_or(Offset(0), |last| last.batch_end), end, "it ends inside a batch");
+        self.entries.iter_mut().for_each(|entry| entry.successor = entry.successor.filter(|&next| next < end));
+        self.promised_end = end;
+        self.promised_start = self.promised_start.min(end);
+        self.allowed_start = self.allowed_start.min(end);
+    }
+
+    pub fn check_start(&mut self, start: Offset, now_ms: i64) {
+        self.apply_retention(now_ms);
+        let allowed = self.promised_start..=self.allowed_start;
+        assert!(allowed.contains(&start), "it starts at {start}, outside {allowed:?}");
+    }
+
+    fn apply_retention(&mut self, now_ms: i64) {
+        let Some(retention) = self.config.retention else { return };
+        if retention.bytes >= 0 {
+            let mut kept_bytes = 0;
+            let is_enough = |entry: &&Entry| {
+                kept_bytes += entry.record.value.as_ref().map_or(0, Vec::len) + FRAMING_MAX_BYTES;
+                kept_bytes as i64 >= retention.bytes
+            };
+            let first_kept = self.entries.iter().rev().find(is_enough).map_or(Offset(0), |entry| entry.record.offset);
+            self.allowed_start = self.allowed_start.max(first_kept);
+        }
+        let is_expired = |entry: &Entry| retention.ms >= 0 && now_ms - entry.record.timestamp > retention.ms;
+        let rest = self.entries[self.allowed_start.0 as usize..].iter();
+        let count = rest.take_while(|entry| is_expired(entry) || self.may_be_cleaned(entry, now_ms)).count();
+        self.allowed_start = self.allowed_start + count as i64;
+    }
+
+    fn may_be_cleaned(&self, entry: &Entry, now_ms: i64) -> bool {
+        self.config.compaction.is_some_and(|compaction| {
+            let is_old_tombstone =
+                entry.record.value.is_none() && now_ms - entry.appended_ms >= compaction.delete_retention_ms;
+            entry.successor.is_some() || entry.is_excused || is_old_tombstone
+        })
+    }
+
+    /// Checks what a consumer got between two offsets, reading from `began_ms` to `now_ms`.
+    pub fn check_records(&self, found: &[Record], (from, to): (Offset, Offset), (began_ms, now_ms): (i64, i64)) {
+        // Only a consumer that is quicker than `delete.retention.ms` is sure to see the tombstones that it needs.
+        let was_quick = self.config.compaction.is_some_and(|it| now_ms - began_ms < it.delete_retention_ms);
+        let (mut found, mut keys_seen) = (found.iter().peekable(), BTreeSet::new());
+        for entry @ Entry { record, .. } in &self.entries[from.0 as usize..to.0 as usize] {
+            if let Some(stored) = found.next_if(|stored| stored.offset == record.offset) {
+                assert!(stored == record, "the record at {} differs", record.offset);
+                keys_seen.extend(record.value.is_some().then_some(record.key));
+                continue;
+            }
+            assert!(self.may_be_cleaned(entry, now_ms), "the record at {} is missing", record.offset);
+            let was_last_word = entry.successor.is_none() && !entry.is_excused;
+            let is_revived = was_quick && was_last_word && keys_seen.contains(&record.key);
+            assert!(!is_revived, "the tombstone at {} went before the value that it deletes", record.offset);
+        }
+        assert_eq!(found.next().map(|stored| stored.offset), None, "a record is unknown or out of order");
+    }
+
+    /// In a log that is not compacted, the first offset from `start` on whose timestamp is at least `timestamp`.
+    pub fn offset_for_time(&self, timestamp: i64, start: Offset) -> Option<Offset> {
+        let mut records = self.entries[start.0 as usize..].iter().map(|entry| &entry.record);
+        records.find(|record| record.timestamp >= timestamp).map(|record| record.offset)
+    }
+}

@@ -1,0 +1,174 @@
+//! One open log beside its model: the things that can be done to both, each with its check.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use bobbin_protocol::batch::{self, BatchBuilder, Compression};
+use bobbin_protocol::{LeaderEpoch, Offset};
+use bobbin_storage::env::Env;
+use bobbin_storage::{Log, LogError};
+use fastrand::Rng;
+
+use super::expected::{Expected, Record};
+use crate::rig;
+
+const KEYS: u8 = 12;
+const PRODUCER_ID: i64 = 7;
+
+pub struct Subject<'a> {
+    pub env: &'a Env,
+    pub log: Log,
+    pub expected: &'a RefCell<Expected>,
+    pub rng: Rng,
+}
+
+impl Subject<'_> {
+    fn now_ms(&self) -> i64 {
+        self.env.runtime.wall_clock_ms()
+    }
+
+    fn some_offset(&mut self) -> Offset {
+        Offset(self.rng.i64(self.log.start_offset().0..=self.log.end_offset().0))
+    }
+
+    /// Holds a log that has just been opened to all that was promised before.
+    pub async fn check_opened(&mut self) {
+        self.expected.borrow_mut().cut(self.log.end_offset(), self.now_ms());
+        let start = self.log.start_offset();
+        self.check_bounds();
+        self.expected.borrow_mut().promised_start = start;
+        self.read(start, usize::MAX).await;
+    }
+
+    pub fn check_bounds(&self) {
+        let mut expected = self.expected.borrow_mut();
+        assert_eq!(self.log.end_offset(), expected.end());
+        assert_eq!(self.log.failure(), None);
+        expected.check_start(self.log.start_offset(), self.now_ms());
+        // Sequences are offsets here, so the producer's state must end where the log does.
+        for last_sequence in self.log.producers(|_, producer| producer.last_sequence()) {
+            assert_eq!(Offset(i64::from(last_sequence) + 1), expected.end());
+        }
+    }
+
+    pub fn append(&mut self, epoch: LeaderEpoch) {
+        let (base, now_ms) = (self.log.end_offset(), self.now_ms());
+        let largest_bytes = (self.expected.borrow().config.segment_bytes as usize / 4).min(100_000);
+        let largest_bytes = [30, 1500, largest_bytes][self.rng.usize(..3)];
+        let records: Vec<_> = (0..self.rng.i64(1..=3))
+            .map(|delta| Record {
+                offset: base + delta,
+                epoch,
+                timestamp: now_ms - self.rng.i64(-50..200),
+                key: self.rng.u8(..KEYS),
+                value: (self.rng.u8(..6) > 0)
+                    .then(|| self.rng.u64(..).to_le_bytes().repeat(self.rng.usize(..largest_bytes / 8))),
+            })
+            .collect();
+        let mut builder = BatchBuilder::new(if self.rng.u8(..8) == 0 { Compression::Lz4 } else { Compression::None });
+        for record in &records {
+            builder.push(record.timestamp, Some(&[record.key]), record.value.as_deref(), &[]);
+        }
+        let appended = self.log.append(&builder.producer(PRODUCER_ID, 0, base.0 as i32).finish(), epoch).unwrap();
+        assert_eq!((appended.base_offset, appended.repeat), (base, false));
+        self.expected.borrow_mut().append(records, now_ms);
+    }
+
+    /// Retention may take the offset first.
+    pub async fn truncate(&mut self) {
+        let to = self.some_offset();
+        let least_end = self.expected.borrow_mut().begin_truncation(to);
+        match self.log.truncate(to).await {
+            Err(LogError::OutOfRange) => return assert!(to < self.log.start_offset()),
+            truncated => truncated.unwrap(),
+        }
+        let end = self.log.end_offset();
+        assert!((least_end..=to).contains(&end), "truncation to {to} left {end}");
+        if end < self.expected.borrow().end() {
+            self.expected.borrow_mut().cut(end, self.now_ms());
+        }
+    }
+
+    pub async fn advance_start(&mut self) {
+        let to = self.some_offset();
+        let allowed_start = self.expected.borrow().allowed_start;
+        self.expected.borrow_mut().allowed_start = allowed_start.max(to);
+        let moves = to > self.log.start_offset();
+        self.log.advance_start(to).await.unwrap();
+        if moves {
+            self.expected.borrow_mut().promised_start = to;
+        }
+    }
+
+    pub async fn read_somewhere(&mut self) {
+        let (from, reads) = (self.some_offset(), self.rng.usize(1..4));
+        self.read(from, reads).await;
+    }
+
+    /// Reads on from `from`, until the log ends, retention overtakes the reader or it has asked `reads` times.
+    async fn read(&mut self, from: Offset, reads: usize) -> Vec<Record> {
+        let (mut found, mut next, began_ms) = (Vec::new(), from, self.now_ms());
+        for _ in 0..reads {
+            let bytes = match self.log.read(&rig::request(next, self.rng.usize(..100_000))).await {
+                Err(LogError::OutOfRange) if next < self.log.start_offset() => break,
+                parts => parts.unwrap().concat(),
+            };
+            let Some(last) = rig::headers(&bytes).pop() else {
+                next = self.log.end_offset();
+                break;
+            };
+            assert!(last.last_offset() >= next, "a read at {next} makes no progress");
+            found.extend(decode(&bytes).into_iter().filter(|record| record.offset >= next));
+            next = last.last_offset() + 1;
+        }
+        self.expected.borrow().check_records(&found, (from, next), (began_ms, self.now_ms()));
+        found
+    }
+
+    pub async fn look_up_time(&mut self) {
+        let (timestamp, start) = (self.now_ms() - self.rng.i64(0..1000), self.log.start_offset());
+        let found = self.log.offset_for_time(timestamp, self.log.end_offset()).await.unwrap();
+        assert!(found.is_none_or(|found| found.timestamp >= timestamp && found.offset >= start));
+        let expected = self.expected.borrow();
+        if expected.config.compaction.is_none() && self.log.start_offset() == start {
+            assert_eq!(found.map(|found| found.offset), expected.offset_for_time(timestamp, start));
+        }
+    }
+
+    /// After a long quiet, all that may go must have gone.
+    pub async fn check_settled(&mut self) {
+        self.check_bounds();
+        let config = self.expected.borrow().config;
+        let found = self.read(self.log.start_offset(), usize::MAX).await;
+        if let Some(retention) = config.retention {
+            assert!(retention.ms < 0 || found.is_empty(), "{} records have outlived their time", found.len());
+            let limit_bytes = retention.bytes + config.segment_bytes as i64;
+            assert!(retention.bytes < 0 || (self.log.size_bytes() as i64) < limit_bytes, "it is too large");
+        }
+        if config.compaction.is_some_and(|compaction| compaction.max_lag_ms < i64::MAX) {
+            let keys: BTreeSet<_> = found.iter().map(|record| record.key).collect();
+            assert_eq!(keys.len(), found.len(), "a key is there twice");
+        }
+    }
+}
+
+fn decode(bytes: &[u8]) -> Vec<Record> {
+    let mut records = Vec::new();
+    for (header, batch) in batch::batches(bytes).map(Result::unwrap) {
+        batch::verify_crc(batch).unwrap();
+        let walked = batch::for_each_record(batch, 1 << 20, |record| {
+            let (key, value) = (record.key.unwrap()[0], record.value.map(<[u8]>::to_vec));
+            records.push(Record {
+                offset: record.offset,
+                epoch: header.leader_epoch,
+                timestamp: record.timestamp,
+                key,
+                value,
+            });
+            ControlFlow::Continue(())
+        });
+        walked.unwrap();
+    }
+    records
+}
