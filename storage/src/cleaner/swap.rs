@@ -27,8 +27,10 @@ struct Replaced {
 }
 
 pub(super) async fn discard(log: &Rc<Replica>, draft: Draft<'_>) {
+    let path = draft.file.path.clone();
+    drop(draft);
     if let Ok(_lock) = Writer::lock(log).await {
-        remove_draft(log, &draft.file.path).await;
+        remove_draft(log, &path).await;
     }
 }
 
@@ -63,10 +65,10 @@ pub(super) async fn commit(
     }
 }
 
-/// `None` if the log no longer has all of `sources`.
+/// `None` if the log no longer has all of `sources`, or is no longer compacted.
 fn exchange(log: &Replica, draft: Draft<'_>, sources: &[Source], mapped_end: Offset) -> Option<Replaced> {
     let (state, base) = (&mut *log.state.borrow_mut(), draft.segment.base);
-    log.check(state).ok()?;
+    log.check(state).ok().and(state.config.compaction)?;
     let contents = &mut state.contents;
     let at = contents.segments.binary_search_by_key(&base, |segment| segment.base).ok()?;
     // Segments go from the front, or by a truncation, which changes every key.
@@ -99,9 +101,10 @@ fn undo(log: &Replica, Replaced { at, segments, cleaned }: Replaced) {
 
 async fn tidy(log: &Replica, draft_path: &Path, replaced: &Replaced) -> Result<(), LogError> {
     let (shared, files) = (log.shared(), &log.shared().files);
+    // Whoever lets go of a file last frees its blocks, and that should not be the shard's thread.
+    shared.segments.forget(log.state.borrow().contents.life);
     files.rename(draft_path, &log.segment_path(replaced.segments[0].base)).await?;
     log.state.borrow_mut().cleaning.renaming = None;
-    shared.segments.forget(log.state.borrow().contents.life);
     for merged in &replaced.segments[1..] {
         files.remove(&log.segment_path(merged.base)).await?;
         files.remove(&log.index_path(merged.base)).await?;

@@ -2,6 +2,7 @@
 //!
 //! Seeded tests print the seed that failed. `BOBBIN_SEEDS=n` runs n seeds of each, and `BOBBIN_SEED=s` runs one.
 
+mod compaction;
 mod crashes;
 mod damage;
 mod faults;

@@ -3,6 +3,7 @@
 
 mod alter_configs;
 mod altered_topics;
+mod compaction;
 mod compression;
 mod configs;
 mod connection;
