@@ -33,7 +33,7 @@ struct Waiting {
 
 impl Trash {
     /// When [`empty_due`] next has something to do.
-    pub(super) fn next_look(&self) -> Duration {
+    fn next_look(&self) -> Duration {
         let files = self.files.borrow();
         files.first_key_value().map_or(Duration::MAX, |((due, _), _)| self.next_space_poll.get().min(*due))
     }
@@ -53,7 +53,7 @@ pub(crate) async fn put(log: &Replica, path: &Path, size_bytes: u64) {
     let shared = log.shared();
     let mut renamed = path.to_owned();
     renamed.as_mut_os_string().push(SUFFIX);
-    // A new name can take space, and the file may wait under its old one only if that is never used again.
+    // A new name can take space, which a full disk lacks.
     if shared.plain_files.rename(path, &renamed).await.is_err() {
         return remove(shared, path).await;
     }
@@ -63,9 +63,15 @@ pub(crate) async fn put(log: &Replica, path: &Path, size_bytes: u64) {
     shared.retuned.notify();
 }
 
+pub(super) async fn keep_emptying(shared: &Shared) {
+    while super::reach(shared, || shared.trash.next_look()).await {
+        empty_due(shared).await;
+    }
+}
+
 /// Unlinks the files whose time has come, and all on disks that are short of space. One at a time, since freeing
 /// blocks competes with the syncs that producers wait for.
-pub(super) async fn empty_due(shared: &Shared) {
+async fn empty_due(shared: &Shared) {
     let (trash, now) = (&shared.trash, shared.runtime().now());
     let mut short = Vec::new();
     if now >= trash.next_space_poll.get() {

@@ -109,7 +109,7 @@ fn a_log_that_expires_whole_survives_power_loss_at_every_step() {
 #[test]
 fn retention_never_passes_what_is_durable() {
     let mut rig = new_rig(1);
-    rig.config.retention_check_interval = Duration::from_micros(50);
+    rig.config.retention_check_interval = Duration::ZERO;
     let store = rig.start();
     let log = rig.open(&store, spec_with(Some(Retention { ms: 0, bytes: 0 })));
     for round in 0..5000 {
