@@ -39,7 +39,7 @@ impl<'a> Draft<'a> {
         // Without the lock, the folder's name could pass to another life of the topic.
         let _lock = Writer::lock(log).await?;
         let path = log.folder().join(folder::draft_name(segment.base, edition));
-        let file = shared.files.open(&path, Open::OrCreate, shared.segment_caching()).await?;
+        let file = shared.plain_files.open(&path, Open::OrCreate, shared.segment_caching()).await?;
         let (at, unwritten) = (Slot::first(segment.base), AlignedBuf::with_capacity(WRITE_BYTES));
         Ok(Draft { log, file, segment, largest_batch_bytes: 0, at, unwritten, written_bytes: 0, skipped: None })
     }
