@@ -35,9 +35,9 @@ impl Tag {
     pub const NODE: Tag = Tag(2, 1);
     pub const TOPIC: Tag = Tag(3, 1);
     pub const PARTITIONS: Tag = Tag(4, 1);
-    pub const GROUP_PARTITIONS: Tag = Tag(12, 1);
     pub const REMOVE_TOPIC: Tag = Tag(5, 1);
     pub const PRODUCER_IDS: Tag = Tag(6, 1);
+    pub const GROUP_PARTITIONS: Tag = Tag(7, 1);
     pub const TOPIC_CONFIGS: Tag = Tag(8, 1);
     pub const NODE_CONFIGS: Tag = Tag(9, 1);
 

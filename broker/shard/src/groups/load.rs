@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use bobbin_coordinator::{RecordError, Replay};
 use bobbin_protocol::Offset;
 use bobbin_protocol::batch::{BatchError, BatchHeader, batches, for_each_record};
-use bobbin_storage::ReadRequest;
 use bobbin_storage::env::Runtime;
+use bobbin_storage::{LogError, ReadRequest};
 
 use crate::{Partition, PartitionError};
 
@@ -14,6 +14,8 @@ use crate::{Partition, PartitionError};
 const READ_BYTES: usize = 128 << 10;
 /// Far above any batch that a coordinator writes, and a bound on one that something else wrote.
 const MAX_DECOMPRESSED_BYTES: usize = 128 << 20;
+/// A tombstone that is kept this long outlasts any load that began before the cleaner came to it.
+const LASTING_TOMBSTONE_MS: i64 = 3_600_000;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum LoadError {
@@ -29,6 +31,23 @@ pub(super) async fn replay(
     partition: &Partition,
     wanted: impl Fn() -> bool,
 ) -> Result<(Replay, Offset), LoadError> {
+    loop {
+        let size_bytes = partition.log().size_bytes();
+        let replayed = replay_once(runtime, partition, &wanted).await?;
+        // If the cleaner took a tombstone ahead of us, a record that we had read would come back to life. Nothing is
+        // written meanwhile, so the cleaner runs out of work.
+        let was_cleaned = partition.log().size_bytes() < size_bytes;
+        if !was_cleaned || partition.settings().delete_retention_ms >= LASTING_TOMBSTONE_MS {
+            return Ok(replayed);
+        }
+    }
+}
+
+async fn replay_once(
+    runtime: &dyn Runtime,
+    partition: &Partition,
+    wanted: impl Fn() -> bool,
+) -> Result<(Replay, Offset), LoadError> {
     // An earlier coordinator may have left records that are not committed yet. They will be, so they count.
     let end = partition.log().end_offset();
     partition.committed(end).await?;
@@ -40,7 +59,10 @@ pub(super) async fn replay(
         }
         let from = reader.next.max(partition.log().start_offset());
         let request = ReadRequest { from, below: end, max_bytes: READ_BYTES, at_least_one: true };
-        let bytes = partition.log().read(&request).await.map_err(PartitionError::from)?.concat();
+        let bytes = match partition.log().read(&request).await {
+            Err(LogError::OutOfRange) if from < partition.log().start_offset() => continue,
+            parts => parts.map_err(PartitionError::from)?.concat(),
+        };
         reader.take(&bytes, from).map_err(|source| LoadError::Batch { after: reader.next, source })?;
         if reader.next <= from {
             // Compaction has removed the last batches.

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::net::Ipv4Addr;
+use std::pin::pin;
 use std::time::Duration;
 
 use bobbin_cluster::{Growth, NewTopic, TopicRef};
@@ -70,6 +71,11 @@ impl World {
         let request = OffsetFetchRequestGroup { group_id: group.into(), topics: None, ..Default::default() };
         let topics = self.sim.block_on(fetch_offsets(self.shard(), request, 9))?;
         Ok(topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.committed_offset).collect())
+    }
+
+    fn partition_of(&self, group: &str) -> Rc<crate::Partition> {
+        let route = route(self.shard(), group).unwrap();
+        self.node.shards[route.shard.index()].partitions.at(route).unwrap()
     }
 
     fn state(&self) -> (Str, usize) {
@@ -157,8 +163,7 @@ fn a_commit_larger_than_a_batch_is_split_and_read_back_in_many_reads() {
     for offset in 0..50 {
         assert_eq!(world.sim.block_on(commit(world.shard(), "g", 40, offset)), Ok(()));
     }
-    let route = route(world.shard(), "g").unwrap();
-    let partition = world.node.shards[route.shard.index()].partitions.at(route).unwrap();
+    let partition = world.partition_of("g");
     let (from, below) = (partition.log().start_offset(), partition.log().end_offset());
     let everything = bobbin_storage::ReadRequest { from, below, max_bytes: 20_000, at_least_one: true };
     let bytes = world.sim.block_on(partition.log().read(&everything)).unwrap().concat();
@@ -303,18 +308,18 @@ fn groups_keep_their_offsets_when_the_offsets_topic_grows() {
     }
 }
 
+const EAGER_CLEANER: &[(&str, &str)] = &[
+    ("log.roll.ms", "50"),
+    ("log.cleaner.backoff.ms", "20"),
+    ("log.cleaner.min.cleanable.ratio", "0.01"),
+    ("log.cleaner.delete.retention.ms", "100"),
+    ("log.cleaner.dedupe.buffer.size", "1048576"),
+];
+
 #[test]
 fn offsets_are_loaded_whole_from_a_log_that_is_being_compacted() {
-    let settings = [
-        ("offsets.topic.segment.bytes", "1048576"),
-        ("log.roll.ms", "50"),
-        ("log.cleaner.backoff.ms", "20"),
-        ("log.cleaner.min.cleanable.ratio", "0.01"),
-        ("log.cleaner.delete.retention.ms", "100"),
-        ("log.cleaner.dedupe.buffer.size", "1048576"),
-    ];
     for seed in 0..4 {
-        let mut world = World::new(seed, 10, &settings);
+        let mut world = World::new(seed, 10, EAGER_CLEANER);
         // These three names share a partition.
         assert_eq!(world.sim.block_on(commit(world.shard(), "c", 10, 77)), Ok(()));
         for offset in 0..12 {
@@ -328,5 +333,36 @@ fn offsets_are_loaded_whole_from_a_log_that_is_being_compacted() {
             let loaded = ["c", "g", "k"].map(|group| world.offsets(group));
             assert_eq!(loaded, [Ok(vec![77; 10]), Ok(vec![offset; 10]), Ok(vec![])], "seed {seed}");
         }
+        let size_bytes = world.partition_of("g").log().size_bytes();
+        assert!(size_bytes < 20_000, "{size_bytes} bytes are left of about 45,000");
     }
+}
+
+#[test]
+fn a_deleted_group_stays_gone_when_its_tombstones_are_cleaned_away_ahead_of_the_load() {
+    let world = World::new(0, 10, &[EAGER_CLEANER, &[("log.cleaner.min.compaction.lag.ms", "2000")]].concat());
+    let pause = || world.sim.run_for(Duration::from_millis(60));
+    assert_eq!(world.sim.block_on(commit(world.shard(), "k", 10, 1)), Ok(()));
+    // More than one read's worth lies between the offsets and their tombstones.
+    world.sim.block_on(join_all((0..150).map(|offset| commit(world.shard(), "g", 10, offset))));
+    pause();
+    assert_eq!(world.sim.block_on(delete(world.shard(), "k".into())), Ok(()));
+    pause();
+    assert_eq!(world.sim.block_on(commit(world.shard(), "g", 1, 0)), Ok(()));
+
+    let (partition, reads) = (world.partition_of("k"), Cell::new(0));
+    let count_read = || {
+        reads.set(reads.get() + 1);
+        true
+    };
+    let mut load = pin!(load::replay(&*world.shard().env.runtime, &partition, count_read));
+    while reads.get() < 2 {
+        assert!(load.as_mut().now_or_never().is_none());
+        world.sim.run_steps(1);
+    }
+    world.sim.run_for(Duration::from_secs(10));
+    let (replay, _) = world.sim.block_on(load).unwrap();
+    let now = bobbin_coordinator::Now { monotonic: Duration::ZERO, wall_clock_ms: 0 };
+    let groups = replay.finish(Default::default(), now).list().reply;
+    assert_eq!(groups.iter().map(|group| &*group.group_id).collect::<Vec<_>>(), ["g"]);
 }
