@@ -9,11 +9,13 @@ mod admin;
 mod api;
 mod data_dir;
 mod host;
+mod inspection;
 mod log_levels;
 mod metrics;
 mod net;
 mod reactor;
 mod server;
 
+pub use inspection::Inspection;
 pub use log_levels::LogLevels;
 pub use server::{Server, StartError};

@@ -12,6 +12,9 @@ use bytes::BufMut;
 /// Shared by all formats: a release reads every version up to its own.
 pub(crate) const VERSION: u32 = 1;
 
+/// The one problem with a file that is no damage, and so must not be repaired.
+pub(crate) const NEWER: &str = "a newer release wrote it";
+
 pub(crate) type Magic = [u8; 4];
 
 pub(crate) fn seal(magic: Magic, body: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
@@ -37,7 +40,7 @@ pub(crate) fn unseal<'a, T>(
         return Err("it is another kind of file");
     }
     if fields.u32() != Some(VERSION) {
-        return Err("a newer release wrote it");
+        return Err(NEWER);
     }
     body(&mut fields).filter(|_| fields.0.is_empty()).ok_or("its contents make no sense")
 }

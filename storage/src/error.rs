@@ -26,7 +26,10 @@ pub enum LogError {
     #[error("the log is being truncated")]
     Truncating,
     /// Stored bytes are not what was written. The log is offline.
-    #[error("{file:?} is damaged at byte {position}: {problem}; check the disk and restore the data from a copy")]
+    #[error(
+        "{file:?} is damaged at byte {position}: {problem}; check the disk, stop the node, and run \
+         `bobbin log verify` and `bobbin log repair`"
+    )]
     Damaged { file: PathBuf, position: u64, problem: String },
     /// The disk refused. After a failed write or sync, every log in that data folder is offline until a restart.
     #[error("cannot {action} {file:?}: {message}")]

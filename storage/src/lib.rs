@@ -16,6 +16,7 @@ pub mod env;
 pub mod epochs;
 mod error;
 mod files;
+pub mod inspect;
 mod journal;
 mod log;
 mod moving;

@@ -66,9 +66,9 @@ impl NodeBuilder {
         self
     }
 
-    fn command(&self) -> Command {
+    fn command(&self, words: &[&str]) -> Command {
         let mut command = Command::new(bobbin_binary());
-        command.arg("serve").args(&self.arguments);
+        command.args(words).args(&self.arguments);
         for (key, value) in &self.overrides {
             command.arg("--override").arg(format!("{key}={value}"));
         }
@@ -161,6 +161,13 @@ impl Node {
         assert!(status.success(), "bobbin did not stop cleanly: {status}");
     }
 
+    /// Runs `bobbin log` with these arguments and the node's settings. Returns its exit code and all that it printed.
+    pub fn run_log(&self, arguments: &[&str]) -> (i32, String) {
+        let output = self.launch.command(&[&["log"], arguments].concat()).output().expect("cannot run bobbin");
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        (output.status.code().unwrap_or_else(|| panic!("bobbin log crashed: {text}")), text)
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.process.is_some() && self.exit_status().is_none()
     }
@@ -213,7 +220,7 @@ impl Node {
         assert!(self.process.is_none(), "stop the node before starting it again");
         self.launch.overrides.extend(owned(overrides));
         let log = File::create(self.log_path()).expect("cannot make the log file");
-        let mut command = self.launch.command();
+        let mut command = self.launch.command(&["serve"]);
         command.current_dir(self.dir.path()).stdin(Stdio::null());
         command.stdout(log.try_clone().expect("cannot share the log file")).stderr(log);
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", bobbin_binary()));

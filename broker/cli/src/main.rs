@@ -3,6 +3,7 @@
 //! It owns what belongs to the process as a whole: arguments, the allocator, the log, signals and the exit code. It
 //! holds no broker logic. Read `serve` first.
 
+mod log;
 mod logging;
 mod serve;
 mod signals;
@@ -27,10 +28,14 @@ struct Arguments {
 enum Command {
     /// Run a broker
     Serve(serve::Arguments),
+    /// Check or repair the data of a stopped broker
+    #[command(subcommand)]
+    Log(log::Command),
 }
 
 fn main() -> ExitCode {
     match Arguments::parse().command.unwrap_or_else(|| Command::Serve(serve::Arguments::default())) {
         Command::Serve(arguments) => serve::run(arguments),
+        Command::Log(command) => log::run(command),
     }
 }

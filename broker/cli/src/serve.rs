@@ -39,7 +39,7 @@ pub fn run(arguments: Arguments) -> ExitCode {
 fn serve(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     let stop = StopSignal::watch().map_err(|error| format!("cannot watch for signals: {error}"))?;
     logging::start()?;
-    let Loaded { settings, warnings } = bobbin_settings::load(sources(arguments))?;
+    let Loaded { settings, warnings } = bobbin_settings::load(sources(arguments.file, arguments.overrides))?;
     tracing::info!("Bobbin {} is starting as node {}", env!("CARGO_PKG_VERSION"), settings.node_id());
     for warning in warnings {
         tracing::warn!("{warning}");
@@ -51,7 +51,7 @@ fn serve(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-fn sources(Arguments { file, overrides }: Arguments) -> Sources {
+pub fn sources(file: Option<PathBuf>, overrides: Vec<String>) -> Sources {
     let text = |text: OsString| text.to_string_lossy().into_owned();
     Sources { file, environment: env::vars_os().map(|(name, value)| (text(name), text(value))).collect(), overrides }
 }

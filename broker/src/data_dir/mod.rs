@@ -5,6 +5,7 @@
 
 mod census;
 mod error;
+mod hold;
 mod meta;
 mod probe;
 mod roster;
@@ -22,6 +23,7 @@ use bobbin_storage::OfflineDir;
 
 use census::Census;
 pub use error::ClaimError;
+pub use hold::{Held, hold};
 use meta::Meta;
 use roster::{Member, Roster};
 use survey::Contents;

@@ -16,7 +16,7 @@ use crate::env::DirEntry;
 use crate::error::LogError;
 use crate::files::Files;
 
-pub(super) const SEGMENT: &str = "log";
+pub(crate) const SEGMENT: &str = "log";
 /// Not `index` or `timeindex`, which Kafka's tools would read as their own.
 pub(super) const INDEX: &str = "seek";
 /// A segment that the cleaner has written, and that does not have its proper name yet.
@@ -26,7 +26,7 @@ const ASIDE: &str = "aside";
 const DELETED: &str = "deleted";
 
 /// Keeps a log offline once the journal that showed its damage is gone.
-pub(super) const DAMAGE_NOTE: &str = "damaged";
+pub(crate) const DAMAGE_NOTE: &str = "damaged";
 const DAMAGE_MAGIC: Magic = *b"BBDM";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,7 +89,7 @@ impl Identity {
     }
 }
 
-pub(super) fn file_name(base: Offset, extension: &str) -> String {
+pub(crate) fn file_name(base: Offset, extension: &str) -> String {
     format!("{:020}.{extension}", base.0)
 }
 
@@ -130,7 +130,7 @@ fn lacks_checkpoint(entries: &[DirEntry]) -> bool {
     owner(entries).is_none() && entries.iter().any(|entry| base_of(&entry.name).is_some())
 }
 
-fn owner(entries: &[DirEntry]) -> Option<ReplicaKey> {
+pub(crate) fn owner(entries: &[DirEntry]) -> Option<ReplicaKey> {
     entries.iter().find_map(|entry| ReplicaKey::parse(&entry.name, CHECKPOINT))
 }
 

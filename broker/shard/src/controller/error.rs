@@ -17,7 +17,9 @@ pub struct StartError {
 pub(super) enum Fault {
     #[error("{0}. Check the disk's health, free space and permissions, then restart")]
     Io(#[from] io::Error),
-    #[error("damaged at byte {position}. Nothing in it was changed; restore it from a backup")]
+    #[error(
+        "damaged at byte {position}. Nothing in it was changed; restore it from a backup, and check with `bobbin log verify`"
+    )]
     Damaged { position: u64 },
     #[error("its format is version {version}, which this release cannot read. Run the release that wrote it")]
     Version { version: u32 },

@@ -7,6 +7,7 @@
 mod driver;
 mod error;
 mod grow;
+mod inspect;
 mod log;
 mod queue;
 #[cfg(test)]
@@ -28,6 +29,7 @@ use bobbin_storage::env::Priority;
 use self::driver::Driver;
 pub use self::error::StartError;
 pub use self::grow::create_partitions;
+pub use self::inspect::{Stored, inspect};
 use self::queue::Queue;
 use crate::{Shard, publish};
 

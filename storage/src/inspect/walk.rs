@@ -1,0 +1,310 @@
+//! Goes through a log's batches, finds the next sound one after damage, and plans the log that is left.
+//!
+//! Offsets that are given up go to batches of no records, such as compaction leaves. Clients step over those, and the
+//! log keeps its end.
+
+use std::ops::Range;
+
+use bobbin_protocol::batch::{self, BatchHeader, HEADER_BYTES};
+use bobbin_protocol::{LeaderEpoch, Offset};
+
+use super::source::{Reader, Source};
+use crate::epochs::Epochs;
+use crate::error::LogError;
+use crate::files::Files;
+use crate::log::Contents;
+
+const HEADER: u64 = HEADER_BYTES as u64;
+
+/// The part of a batch that holds its offset and epoch. The number of its format comes next.
+pub(super) const STAMP_BYTES: u64 = 16;
+const MAGIC: u8 = 2;
+
+/// Where no checkpoint states the largest batch, this bounds the read that a damaged length can cause.
+const BATCH_MAX_BYTES: u64 = 256 << 20;
+
+/// Much less than a reader holds, so that a search seldom makes it read again.
+const SEARCH_BYTES: u64 = 4 << 10;
+
+/// Far beyond any log's end, and far from overflow.
+const OFFSET_MAX: Offset = Offset(1 << 62);
+
+/// One stretch of a repaired segment.
+pub(super) enum Step {
+    Copy(Range<u64>),
+    /// The start of a batch whose offset or epoch, which its CRC leaves out, was wrong.
+    Restamp {
+        position: u64,
+        offset: Offset,
+        epoch: LeaderEpoch,
+    },
+    Filler(BatchHeader),
+}
+
+/// What the checkpoint and the journal say about a log's batches.
+pub(super) struct Known {
+    pub start: Offset,
+    /// The checkpoint's, if it can be read.
+    pub end: Option<Offset>,
+    pub largest_batch_bytes: u64,
+    /// From the checkpoint's end to the last extent's.
+    pub extent_epochs: Option<Epochs>,
+}
+
+/// What was found in one segment.
+#[derive(Default)]
+pub(super) struct Walked {
+    pub steps: Vec<Step>,
+    pub damage: Vec<(Range<u64>, String)>,
+    pub lost: Vec<Range<Offset>>,
+    /// It ends in damage, and nothing says at which offset.
+    pub is_end_unknown: bool,
+    /// Some batch is at a wrong offset, within a gap that compaction left.
+    pub is_misplaced: bool,
+    pub batch_count: u64,
+}
+
+/// Adds the batches of one segment to the active segment of `contents`.
+pub(super) struct Walker<'a> {
+    source: &'a Source,
+    reader: Reader<'a>,
+    known: &'a Known,
+    contents: &'a mut Contents,
+    /// The base offset of the next segment.
+    next_base: Option<Offset>,
+    now_ms: i64,
+    position: u64,
+    walked: Walked,
+}
+
+impl<'a> Walker<'a> {
+    pub fn new(
+        files: &'a Files,
+        source: &'a Source,
+        next_base: Option<Offset>,
+        known: &'a Known,
+        contents: &'a mut Contents,
+    ) -> Walker<'a> {
+        let (reader, now_ms) = (Reader::new(files, source), files.0.runtime.wall_clock_ms());
+        Walker { source, reader, known, contents, next_base, now_ms, position: 0, walked: Walked::default() }
+    }
+
+    pub async fn run(mut self) -> Result<Walked, LogError> {
+        while self.position < self.source.searched_len() {
+            match self.batch_at(self.position).await? {
+                Ok(header) => self.take(header).await?,
+                Err(_) if self.is_unfinished().await? => break,
+                Err(problem) => self.skip(problem).await?,
+            }
+        }
+        let is_explained = self.source.is_cleaned && self.next_base.is_some() && self.position > 0;
+        if let Some(end) = self.stated_end().filter(|&end| end > self.contents.end && !is_explained) {
+            self.walked.damage.push((self.position..self.position, "batches are missing".to_owned()));
+            self.give_up(end);
+        }
+        Ok(self.walked)
+    }
+
+    /// The offset that the segment is known to reach.
+    fn stated_end(&self) -> Option<Offset> {
+        self.next_base.or(self.known.end)
+    }
+
+    async fn header_at(&mut self, position: u64) -> Result<Result<BatchHeader, String>, LogError> {
+        if position + HEADER > self.source.searched_len() {
+            return Ok(Err("it ends within a batch".to_owned()));
+        }
+        Ok(BatchHeader::parse(self.reader.get(position..position + HEADER).await?).map_err(|error| error.to_string()))
+    }
+
+    /// The batch there, if it passes its CRC.
+    async fn batch_at(&mut self, position: u64) -> Result<Result<BatchHeader, String>, LogError> {
+        let header = match self.header_at(position).await? {
+            Ok(header) => header,
+            bad => return Ok(bad),
+        };
+        let (size_bytes, room_bytes) = (header.size_bytes as u64, self.source.searched_len() - position);
+        if size_bytes > room_bytes.min(self.known.largest_batch_bytes.max(BATCH_MAX_BYTES)) {
+            return Ok(Err("the batch's length is impossible".to_owned()));
+        }
+        let checked = batch::verify_crc(self.reader.get(position..position + size_bytes).await?);
+        Ok(checked.map(|()| header).map_err(|error| error.to_string()))
+    }
+
+    /// Whether the journal ends within the batch here, which was then never acknowledged.
+    async fn is_unfinished(&mut self) -> Result<bool, LogError> {
+        let rest = self.position..self.source.len;
+        if self.next_base.is_some() || rest.is_empty() || !self.source.is_journaled(rest.clone()) {
+            return Ok(false);
+        }
+        let size_bytes = self.header_at(rest.start).await?.map_or(HEADER, |header| header.size_bytes as u64);
+        Ok(size_bytes > rest.end - rest.start)
+    }
+
+    /// Whether a batch can have these offsets somewhere after what has been taken.
+    fn fits(&self, header: &BatchHeader) -> bool {
+        (self.contents.end..OFFSET_MAX).contains(&header.base_offset)
+            && header.last_offset_delta >= 0
+            && self.next_base.is_none_or(|next| header.last_offset() < next)
+    }
+
+    /// Takes a batch that passes its CRC, and checks what that leaves out.
+    async fn take(&mut self, found: BatchHeader) -> Result<(), LogError> {
+        let (mut header, due) = (found, self.contents.end);
+        let end = self.position + found.size_bytes as u64;
+        let next = self.header_at(end).await?.ok();
+        let mut problem = None;
+        let is_in_order = self.fits(&found)
+            && (found.base_offset == due
+                || (self.source.is_sparse && next.is_none_or(|next| self.leaves_room(&found, &next))));
+        if !is_in_order {
+            let wrong = format!("offset {due} is due, not {}", found.base_offset);
+            header.base_offset = due;
+            let is_last = end >= self.source.len;
+            let is_dense = !self.source.is_sparse;
+            let after = next.map(|next| next.base_offset).or(self.next_base.filter(|_| is_last && !is_dense));
+            let is_confirmed = match after {
+                Some(after) => after == header.last_offset() + 1,
+                None => is_last && self.position < self.source.len && is_dense,
+            };
+            if !is_confirmed || !self.fits(&header) {
+                return self.skip(wrong).await;
+            }
+            problem = Some(wrong);
+        }
+        let epoch = self.epoch_of(&header, end, next);
+        if epoch != header.leader_epoch {
+            problem = Some(format!("leader epoch {epoch} is due, not {}", header.leader_epoch));
+            header.leader_epoch = epoch;
+        }
+        let mut start = self.position;
+        if let Some(problem) = problem {
+            self.walked.damage.push((start..start + STAMP_BYTES, problem));
+            self.walked.steps.push(Step::Restamp { position: start, offset: header.base_offset, epoch });
+            start += STAMP_BYTES;
+        }
+        match self.walked.steps.last_mut() {
+            Some(Step::Copy(last)) if last.end == start => last.end = end,
+            _ => self.walked.steps.push(Step::Copy(start..end)),
+        }
+        // The checkpoint's producers and epochs already reflect the batches that it covers.
+        let is_covered = self.known.end.is_some_and(|end| header.base_offset < end);
+        let plain = BatchHeader { producer_id: -1, leader_epoch: LeaderEpoch::UNKNOWN, ..header };
+        self.contents.add(if is_covered { &plain } else { &header }, self.now_ms);
+        self.walked.batch_count += 1;
+        self.position = end;
+        Ok(())
+    }
+
+    /// Where gaps are in order, an offset that is too high shows only in that the next batch does not come after it.
+    fn leaves_room(&self, found: &BatchHeader, next: &BatchHeader) -> bool {
+        let earliest_next = self.contents.end + i64::from(found.last_offset_delta) + 1;
+        next.base_offset > found.last_offset() || next.base_offset < earliest_next
+    }
+
+    /// The leader epoch that the batch here should have.
+    fn epoch_of(&self, header: &BatchHeader, end: u64, next: Option<BatchHeader>) -> LeaderEpoch {
+        let history = match &self.known.extent_epochs {
+            _ if header.last_offset() < self.known.start => None,
+            _ if self.known.end.is_some_and(|end| header.last_offset() < end) => Some(&self.contents.epochs),
+            Some(epochs) if self.position < self.source.synced_len && end <= self.source.len => Some(epochs),
+            _ => None,
+        };
+        match history {
+            Some(history) => history.at(header.last_offset()).unwrap_or(LeaderEpoch::UNKNOWN),
+            None if self.source.is_suspect(self.position..self.position + STAMP_BYTES) => {
+                // An epoch that is too high would stop all appends, and one that is too low does no harm.
+                let earlier = self.contents.epochs.latest().unwrap_or(LeaderEpoch(0));
+                let is_confirmed = next.is_some_and(|next| next.leader_epoch == header.leader_epoch);
+                if is_confirmed { header.leader_epoch } else { earlier }
+            }
+            None => header.leader_epoch,
+        }
+    }
+
+    /// Gives up the bytes from here to the next sound batch.
+    async fn skip(&mut self, problem: String) -> Result<(), LogError> {
+        let start = self.position;
+        let claim = self.claim().await?;
+        let found = self.resume(claim).await?;
+        self.position = found.map_or(self.source.searched_len(), |(position, _)| position);
+        // What follows the last batch that anything vouches for is padding, or was never acknowledged.
+        if found.is_none() && start >= self.source.len && (self.known.end.is_some() || claim.is_none()) {
+            return Ok(());
+        }
+        self.walked.damage.push((start..self.position, problem));
+        let claimed = claim.filter(|&(position, _)| position == self.source.len).map(|(_, offset)| offset);
+        let end = found.map(|(_, offset)| offset).or(self.next_base);
+        let is_checkpointed = self.source.checkpointed_len == Some(self.source.len);
+        match end.or(self.known.end.filter(|_| is_checkpointed)).or(claimed) {
+            Some(end) => self.give_up(end),
+            None => {
+                self.give_up(self.known.end.unwrap_or(self.contents.end));
+                self.walked.is_end_unknown = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// The position and the offset at which the bad batch here says that it ends, if its fields agree with each other.
+    async fn claim(&mut self) -> Result<Option<(u64, Offset)>, LogError> {
+        let header = self.header_at(self.position).await?;
+        let is_credible = |header: &BatchHeader| {
+            self.fits(header)
+                && (self.source.is_sparse
+                    || (header.base_offset == self.contents.end
+                        && i64::from(header.record_count) == i64::from(header.last_offset_delta) + 1))
+        };
+        let header = header.ok().filter(is_credible);
+        Ok(header.map(|header| (self.position + header.size_bytes as u64, header.last_offset() + 1)))
+    }
+
+    /// The position and the offset of the next sound batch.
+    async fn resume(&mut self, claim: Option<(u64, Offset)>) -> Result<Option<(u64, Offset)>, LogError> {
+        if let Some((position, offset)) = claim
+            && self.batch_at(position).await?.is_ok_and(|header| header.base_offset == offset && self.fits(&header))
+        {
+            return Ok(claim);
+        }
+        let (mut from, len) = (self.position + 1, self.source.searched_len());
+        while from + HEADER <= len {
+            let bytes = self.reader.get(from..len.min(from + SEARCH_BYTES)).await?;
+            let is_candidate = |head: &[u8]| head[STAMP_BYTES as usize] == MAGIC;
+            let Some(skipped) = bytes.windows(HEADER_BYTES).position(is_candidate) else {
+                from += bytes.len() as u64 + 1 - HEADER;
+                continue;
+            };
+            from += skipped as u64;
+            if let Some(offset) = self.continuation_at(from, claim).await? {
+                return Ok(Some((from, offset)));
+            }
+            from += 1;
+        }
+        Ok(None)
+    }
+
+    /// A record's value may itself be a batch, so a CRC is not enough: something around it has to agree.
+    async fn continuation_at(&mut self, at: u64, claim: Option<(u64, Offset)>) -> Result<Option<Offset>, LogError> {
+        let Some(header) = self.header_at(at).await?.ok().filter(|header| self.fits(header)) else { return Ok(None) };
+        let (end, after) = (at + header.size_bytes as u64, header.last_offset() + 1);
+        let is_sparse = self.source.is_sparse;
+        let goes_on = |next: BatchHeader| next.base_offset == after || (is_sparse && next.base_offset > after);
+        let is_confirmed = claim.is_some_and(|(position, offset)| position == at || offset == header.base_offset)
+            || end == self.source.len
+            || self.header_at(end).await?.is_ok_and(goes_on);
+        Ok((is_confirmed && self.batch_at(at).await?.is_ok()).then_some(header.base_offset))
+    }
+
+    /// Fills the offsets up to `end` with batches of no records.
+    fn give_up(&mut self, end: Offset) {
+        let lost = self.contents.end.max(self.known.start)..end;
+        self.walked.lost.extend(Some(lost).filter(|lost| !lost.is_empty()));
+        while self.contents.end < end {
+            let last_offset_delta = i32::try_from(end.0 - self.contents.end.0 - 1).unwrap_or(i32::MAX);
+            let filler = BatchHeader { base_offset: self.contents.end, last_offset_delta, ..BatchHeader::default() };
+            let leader_epoch = self.contents.epochs.at(filler.last_offset()).unwrap_or(LeaderEpoch::UNKNOWN);
+            self.contents.add(&filler, self.now_ms);
+            self.walked.steps.push(Step::Filler(BatchHeader { leader_epoch, ..filler }));
+        }
+    }
+}
