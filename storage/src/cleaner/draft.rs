@@ -11,11 +11,9 @@ use crate::error::{Doing, LogError};
 use crate::files::Handle;
 use crate::log::writer::Writer;
 use crate::log::{Replica, Segment, Slot, folder};
+use crate::space::watch::upkeep_bytes;
 
 const WRITE_BYTES: usize = 256 << 10;
-
-/// The cleaner leaves this much of a disk, or a 64th of a small one, to the writes that must not fail.
-const SPARED_MAX_BYTES: u64 = 64 << 20;
 
 pub(super) struct Draft<'a> {
     log: &'a Replica,
@@ -39,6 +37,7 @@ impl<'a> Draft<'a> {
         // Without the lock, the folder's name could pass to another life of the topic.
         let _lock = Writer::lock(log).await?;
         let path = log.folder().join(folder::draft_name(segment.base, edition));
+        // A full disk ends the pass: waiting would hold on to the space that the draft has taken.
         let file = shared.plain_files.open(&path, Open::OrCreate, shared.segment_caching()).await?;
         let (at, unwritten) = (Slot::first(segment.base), AlignedBuf::with_capacity(WRITE_BYTES));
         Ok(Draft { log, file, segment, largest_batch_bytes: 0, at, unwritten, written_bytes: 0, skipped: None })
@@ -103,7 +102,7 @@ impl<'a> Draft<'a> {
     async fn check_space(&self, needed_bytes: u64) -> Result<(), LogError> {
         let root = &self.log.dir.root;
         let space = self.log.shared().files.0.disk.space(root).await.doing("find the free space of", root)?;
-        if space.free_bytes < needed_bytes + (space.total_bytes / 64).min(SPARED_MAX_BYTES) {
+        if space.free_bytes < needed_bytes + upkeep_bytes(space.total_bytes) {
             return Err(ErrorKind::StorageFull.into()).doing("write", &self.file.path);
         }
         Ok(())

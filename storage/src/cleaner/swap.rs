@@ -6,7 +6,6 @@
 //! | the rename | a draft that it names | renames it |
 //! | the removals | segments that it does not name | removes them |
 
-use std::io::ErrorKind;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -15,16 +14,8 @@ use bobbin_protocol::Offset;
 use super::draft::Draft;
 use super::pass::Source;
 use crate::error::LogError;
-use crate::files::UNFINISHED;
+use crate::log::Replica;
 use crate::log::writer::Writer;
-use crate::log::{Replica, Segment};
-
-/// What a swap took out of a log.
-struct Replaced {
-    at: usize,
-    segments: Vec<Segment>,
-    cleaned: Offset,
-}
 
 pub(super) async fn discard(log: &Rc<Replica>, draft: Draft<'_>) {
     let path = draft.file.path.clone();
@@ -50,64 +41,42 @@ pub(super) async fn commit(
     let (writer, path) = (Writer::lock(log).await?, draft.file.path.clone());
     let fail = |error: &LogError| log.dir.fail(error);
     log.shared().files.sync_dir(&log.folder()).await.inspect_err(fail)?;
-    let Some(replaced) = exchange(log, draft, sources, mapped_end) else {
+    if exchange(log, draft, sources, mapped_end).is_none() {
         remove_draft(log, &path).await;
         return Err(LogError::Closed);
-    };
-    match writer.checkpoint().await {
-        Ok(()) => tidy(log, &path, &replaced).await.inspect_err(fail),
-        Err(error) if left_the_old_checkpoint(&error) => {
-            undo(log, replaced);
-            remove_draft(log, &path).await;
-            Err(error)
-        }
-        Err(error) => Err(error).inspect_err(fail),
     }
+    writer.checkpoint().await.inspect_err(fail)?;
+    tidy(log, &path, sources).await.inspect_err(fail)
 }
 
 /// `None` if the log no longer has all of `sources`, or is no longer compacted.
-fn exchange(log: &Replica, draft: Draft<'_>, sources: &[Source], mapped_end: Offset) -> Option<Replaced> {
+fn exchange(log: &Replica, draft: Draft<'_>, sources: &[Source], mapped_end: Offset) -> Option<()> {
     let (state, base) = (&mut *log.state.borrow_mut(), draft.segment.base);
     log.check(state).ok().and(state.config.compaction)?;
     let contents = &mut state.contents;
     let at = contents.segments.binary_search_by_key(&base, |segment| segment.base).ok()?;
-    // Segments go from the front, or by a truncation, which changes every key.
+    // Segments go only from the front, or by a truncation. That changes every key, and so does a move.
     if contents.key(base) != sources[0].view.key {
         return None;
     }
-    let segments = contents.segments.splice(at..at + sources.len(), [draft.segment]).collect();
-    let cleaned = contents.cleaned;
-    contents.cleaned = cleaned.max(mapped_end.min(contents.segments[at + 1].base));
+    contents.segments.splice(at..at + sources.len(), [draft.segment]);
+    contents.cleaned = contents.cleaned.max(mapped_end.min(contents.segments[at + 1].base));
     contents.largest_batch_bytes = contents.largest_batch_bytes.max(draft.largest_batch_bytes);
     state.cleaning.renaming = Some((contents.key(base), draft.file));
     state.cleaning.swaps += 1;
     state.disk.edited = true;
-    Some(Replaced { at, segments, cleaned })
+    Some(())
 }
 
-fn left_the_old_checkpoint(error: &LogError) -> bool {
-    matches!(error, LogError::Io { kind: ErrorKind::StorageFull | ErrorKind::QuotaExceeded, file, .. }
-        if file.extension().is_some_and(|extension| extension == UNFINISHED))
-}
-
-fn undo(log: &Replica, Replaced { at, segments, cleaned }: Replaced) {
-    let mut state = log.state.borrow_mut();
-    state.contents.segments.splice(at..=at, segments);
-    state.contents.cleaned = cleaned;
-    state.cleaning.renaming = None;
-    state.cleaning.swaps += 1;
-    state.disk.edited = true;
-}
-
-async fn tidy(log: &Replica, draft_path: &Path, replaced: &Replaced) -> Result<(), LogError> {
+async fn tidy(log: &Replica, draft_path: &Path, sources: &[Source]) -> Result<(), LogError> {
     let (shared, files) = (log.shared(), &log.shared().files);
     // Whoever lets go of a file last frees its blocks, and that should not be the shard's thread.
     shared.segments.forget(log.state.borrow().contents.life);
-    files.rename(draft_path, &log.segment_path(replaced.segments[0].base)).await?;
+    files.rename(draft_path, &log.segment_path(sources[0].view.key.base)).await?;
     log.state.borrow_mut().cleaning.renaming = None;
-    for merged in &replaced.segments[1..] {
-        files.remove(&log.segment_path(merged.base)).await?;
-        files.remove(&log.index_path(merged.base)).await?;
+    for merged in &sources[1..] {
+        files.remove(&log.segment_path(merged.view.key.base)).await?;
+        files.remove(&log.index_path(merged.view.key.base)).await?;
     }
     // A truncation may make this the active segment, which recovery opens by its proper name.
     files.sync_dir(&log.folder()).await

@@ -107,8 +107,12 @@ fn signed(bytes: u64) -> i64 {
 }
 
 fn reserve_bytes(total_bytes: u64) -> u64 {
+    upkeep_bytes(total_bytes) + (total_bytes / COMPACTION_SHARE).min(COMPACTION_BYTES)
+}
+
+/// The part of the reserve that compaction leaves alone.
+pub(crate) fn upkeep_bytes(total_bytes: u64) -> u64 {
     (total_bytes / UPKEEP_SHARE).clamp(UPKEEP_BYTES.0, UPKEEP_BYTES.1)
-        + (total_bytes / COMPACTION_SHARE).min(COMPACTION_BYTES)
 }
 
 /// What a checkpoint of all this shard's logs in `dir` would add to the disk. So would a replay.

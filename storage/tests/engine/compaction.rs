@@ -67,7 +67,7 @@ struct Case {
 impl Case {
     /// The log is not compacted until [`Case::compact`].
     fn new(seed: u64, segment_bytes: u64) -> Case {
-        let mut rig = Rig::new(seed);
+        let mut rig = Rig::with_dirs(seed, &["/data", "/other"]);
         rig.config.cleaner.backoff = BACKOFF;
         let (store, config) = (rig.start(), LogConfig { segment_bytes, ..LogConfig::default() });
         let log = rig.open(&store, LogSpec { config, ..spec(0) });
@@ -86,6 +86,7 @@ impl Case {
 
     fn restart(&mut self) {
         self.store = self.rig.start();
+        self.rig.sim.block_on(self.store.remove_strays(|_| true));
         self.log = self.rig.open(&self.store, LogSpec { config: self.config, ..spec(0) });
     }
 
@@ -150,7 +151,8 @@ impl Case {
     fn check_files(&self) {
         assert_eq!(self.rig.files_ending(".cleaned"), Vec::<PathBuf>::new());
         let on_disk: Vec<_> = self.rig.files_ending(".log").iter().map(|path| self.rig.disk.contents(path)).collect();
-        assert!(on_disk.concat() == self.rig.read_all(&self.log).unwrap(), "the files hold just the log");
+        let lengths: Vec<_> = self.rig.files_ending(".log").into_iter().zip(on_disk.iter().map(Vec::len)).collect();
+        assert!(on_disk.concat() == self.rig.read_all(&self.log).unwrap(), "more than the log is in {lengths:?}");
     }
 
     fn step_until(&self, is_reached: impl Fn(&Case) -> bool) {
@@ -414,7 +416,8 @@ fn moving_the_start_or_deleting_the_log_may_come_at_any_step() {
         if steps % 2 == 0 {
             case.rig.sim.block_on(case.log.delete()).unwrap();
             case.rig.pause();
-            assert!(case.rig.disk.files().iter().all(|path| path.to_string_lossy().contains("journal")));
+            assert!(case.rig.files_ending(".cleaned").is_empty());
+            assert!(!case.rig.disk.files().iter().any(|path| path.to_string_lossy().contains("topic-0")));
         } else {
             let start = case.written.len() as i64 / 2;
             case.rig.sim.block_on(case.log.advance_start(Offset(start))).unwrap();
@@ -424,6 +427,42 @@ fn moving_the_start_or_deleting_the_log_may_come_at_any_step() {
         }
         let stats = case.store.stats();
         assert_eq!((stats.failed_compactions, stats.offline_logs, stats.offline_dirs), (0, 0, 0));
+    }
+}
+
+#[test]
+fn a_log_may_move_to_another_data_folder_at_any_step() {
+    for steps in (0..200).step_by(2) {
+        let mut case = Case::new(steps, 600);
+        case.fill(10, 8, 20);
+        case.compact(EAGER);
+        case.step_until(|case| case.store.stats().compaction_read_bytes > 0);
+        case.rig.sim.run_steps(steps as usize);
+        case.rig.sim.block_on(case.store.move_log(&case.log, "/other".into())).unwrap();
+        case.clean_all();
+        assert_eq!(case.store.stats().failed_compactions, 0);
+        assert!(case.rig.files_ending(".log").iter().all(|path| path.starts_with("/other")));
+        case.rig.disk.power_loss();
+        case.restart();
+        assert_eq!(case.stored(), latest(&case.written));
+        case.check_files();
+    }
+}
+
+#[test]
+fn the_disk_may_fill_at_any_step() {
+    for steps in (0..200).step_by(3) {
+        let mut case = Case::new(steps, 600);
+        case.fill(10, 8, 20);
+        case.compact(EAGER);
+        case.step_until(|case| case.store.stats().compaction_read_bytes > 0);
+        case.rig.sim.run_steps(steps as usize);
+        case.rig.disk.set_capacity(0);
+        case.rig.pause();
+        case.check();
+        case.rig.disk.set_capacity(1 << 40);
+        case.clean_all();
+        assert_eq!((case.stored(), case.store.stats().offline_logs), (latest(&case.written), 0));
     }
 }
 
