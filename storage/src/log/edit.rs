@@ -118,6 +118,9 @@ pub(super) async fn delete(log: &Rc<Replica>) -> Result<(), LogError> {
     if is_waiting() {
         return Err(LogError::Closed);
     }
+    if dir.room.is_stalled() {
+        remove_finished_segments(log).await?;
+    }
     let writer = Writer::lock(log).await?;
     let (folder, life) = {
         let mut state = log.state.borrow_mut();
@@ -138,4 +141,18 @@ pub(super) async fn delete(log: &Rc<Replica>) -> Result<(), LogError> {
     let Some(deleted) = deleted else { return Ok(()) };
     let _permit = shared.writers.take().await;
     shared.files.remove_folder(&deleted).await
+}
+
+/// Frees a deleted log's space without its lock, which a write may hold that waits for just that space.
+async fn remove_finished_segments(log: &Replica) -> Result<(), LogError> {
+    let bases: Vec<_> = {
+        let state = log.state.borrow();
+        log.shared().segments.forget(state.contents.life);
+        let finished = state.contents.segments.iter().filter(|segment| segment.origin < state.disk.open_origin);
+        finished.map(|segment| segment.base).collect()
+    };
+    for base in bases {
+        log.shared().files.remove(&log.segment_path(base)).await?;
+    }
+    Ok(())
 }

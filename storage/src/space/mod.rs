@@ -84,6 +84,11 @@ impl Room {
         self.is_full.get()
     }
 
+    /// Whether some operation waits for space.
+    pub fn is_stalled(&self) -> bool {
+        self.stalled.get() > 0
+    }
+
     /// What this shard may still add before the reserve.
     pub fn spare_bytes(&self) -> u64 {
         self.client_limit_bytes.get().saturating_sub(self.spent_bytes.get()).max(0) as u64

@@ -69,7 +69,7 @@ impl Watch {
         let shards = u64::from(dir.shared.config.shard_count.max(1));
         let reserve_bytes = reserve_bytes(space.total_bytes);
         let share_above = |bytes: u64| (signed(space.free_bytes) - signed(bytes)) / shards as i64 - signed(owed_bytes);
-        let is_stalled = room.stalled.get() > 0;
+        let is_stalled = room.is_stalled();
         let mut spare_bytes = if is_stalled { 0 } else { share_above(reserve_bytes) };
         let ballast_len = (BASE_BYTES + owed_bytes).min(space.total_bytes / BALLAST_SHARE / shards).max(BASE_BYTES);
         let ballast_len = ballast_len - ballast_len % LAST_BYTES;

@@ -165,6 +165,22 @@ fn write_that_finds_no_space_waits_for_it() {
 }
 
 #[test]
+fn deleting_a_log_frees_the_space_that_its_own_write_waits_for() {
+    let mut rig = small_disk(0);
+    let store = rig.start();
+    let log = rig.open(&store, spec_with_segments(0, 1 << 20));
+    (0..60).for_each(|salt| drop(rig.produce(&store, &log, &batch(salt, 100_000))));
+    rig.sim.run_for(LONG);
+    take_all_space(&rig);
+    (0..6).for_each(|salt| drop(rig::append(&log, &batch(salt, 600_000), EPOCH)));
+    rig.sim.run_for(NOTICE);
+    assert!(log.durable_offset() < log.end_offset());
+    rig.sim.block_on(log.delete()).unwrap();
+    rig.sim.run_for(NOTICE);
+    assert_eq!((store.stats().full_dirs, store.stats().offline_dirs), (0, 0));
+}
+
+#[test]
 fn store_closes_while_a_write_waits_and_keeps_what_it_acknowledged() {
     let mut rig = small_disk(0);
     let store = rig.start();

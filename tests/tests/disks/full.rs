@@ -93,6 +93,8 @@ fn disk_that_another_process_fills_loses_nothing_and_needs_no_restart() {
     disk.take_all_space();
     // It makes a checkpoint, whatever the shards have noticed so far.
     delete_all_records(&node, &topic);
+    let ballast_bytes = std::fs::metadata(node.data_dir().join("journal/0.ballast")).unwrap().len();
+    assert!(ballast_bytes < 2 << 20, "no write found the disk full");
     wait_for("both shards to notice", || (gauge(&node, "full_log_dirs") == [1, 1]).then_some(()));
     let refused = produce_batch(&mut node.connect(), &topic, 1, batch_of(&["refused"]));
     assert_eq!(refused.error_code, ErrorCode::KAFKA_STORAGE_ERROR);
