@@ -10,6 +10,7 @@ mod binary;
 pub mod configs;
 pub mod groups;
 mod janitor;
+pub mod log_dirs;
 mod node;
 pub mod records;
 mod target;

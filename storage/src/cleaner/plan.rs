@@ -17,7 +17,8 @@ pub(super) struct Plan {
 
 fn rules(log: &Replica, state: &State) -> Option<Compaction> {
     let is_ready = log.check(state).is_ok() && log.shared().runtime().now() >= state.cleaning.retry_at;
-    state.config.compaction.filter(|_| is_ready)
+    // A move would have to copy each new segment again.
+    state.config.compaction.filter(|_| is_ready && log.dir.transit().is_none())
 }
 
 fn is_overdue(segment: &Segment, rules: &Compaction, now_ms: i64) -> bool {

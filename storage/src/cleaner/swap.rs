@@ -49,10 +49,10 @@ pub(super) async fn commit(
     tidy(log, &path, sources).await.inspect_err(fail)
 }
 
-/// `None` if the log no longer has all of `sources`, or is no longer compacted.
+/// `None` if the log no longer has all of `sources`, is no longer compacted, or is being moved.
 fn exchange(log: &Replica, draft: Draft<'_>, sources: &[Source], mapped_end: Offset) -> Option<()> {
     let (state, base) = (&mut *log.state.borrow_mut(), draft.segment.base);
-    log.check(state).ok().and(state.config.compaction)?;
+    log.check(state).ok().and(state.config.compaction).filter(|_| log.dir.transit().is_none())?;
     let contents = &mut state.contents;
     let at = contents.segments.binary_search_by_key(&base, |segment| segment.base).ok()?;
     // Segments go only from the front, or by a truncation. That changes every key, and so does a move.

@@ -13,14 +13,10 @@ use crate::error::{Doing, LogError};
 use crate::files::{BLOCK, Files, Handle, SegmentKey, block_start};
 use crate::log::writer::Writer;
 use crate::log::{Contents, Replica};
+use crate::space::watch::reserve_bytes;
 
 /// The log's writer waits while one piece is read.
 const PIECE_BYTES: u64 = 1 << 20;
-
-/// A move leaves the target this share of its size, up to the second figure, so that it never fills the disk under
-/// the partitions that are there.
-const SPARE_SHARE: u64 = 20;
-const SPARE_MAX_BYTES: u64 = 1 << 30;
 
 /// While this stays the same, a segment's file only grows.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -130,10 +126,11 @@ impl Copier {
         Ok(())
     }
 
+    /// The second reserve is for the partitions that are there, whose produces a move must never get refused.
     async fn check_room(&self, bytes: u64) -> Result<(), LogError> {
         let root = &self.transit.target.root;
         let space = self.files().0.disk.space(root).await.doing("measure", root)?;
-        let has_room = space.free_bytes >= bytes + (space.total_bytes / SPARE_SHARE).min(SPARE_MAX_BYTES);
+        let has_room = space.free_bytes >= bytes + 2 * reserve_bytes(space.total_bytes);
         if has_room { Ok(()) } else { Err(ErrorKind::StorageFull.into()).doing("copy into", root) }
     }
 

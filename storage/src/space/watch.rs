@@ -106,7 +106,7 @@ fn signed(bytes: u64) -> i64 {
     bytes.min(1 << 60) as i64
 }
 
-fn reserve_bytes(total_bytes: u64) -> u64 {
+pub(crate) fn reserve_bytes(total_bytes: u64) -> u64 {
     upkeep_bytes(total_bytes) + (total_bytes / COMPACTION_SHARE).min(COMPACTION_BYTES)
 }
 

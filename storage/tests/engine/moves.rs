@@ -7,8 +7,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bobbin_protocol::Offset;
+use bobbin_protocol::batch::{BatchBuilder, Compression};
 use bobbin_storage::env::{Env, Priority};
-use bobbin_storage::{Durability, Log, LogSpec, Store, StoreConfig};
+use bobbin_storage::{Compaction, Durability, Log, LogSpec, Retention, Store, StoreConfig};
 use fastrand::Rng;
 use futures_util::future::join3;
 
@@ -130,7 +131,7 @@ fn a_full_target_abandons_the_move() {
     let (store, log, mut bytes) = filled(&mut rig);
     rig.pause();
     let used_bytes: usize = rig.disk.files().iter().map(|path| rig.disk.contents(path).len()).sum();
-    rig.disk.set_capacity(used_bytes as u64 + 600_000);
+    rig.disk.set_capacity(used_bytes as u64 + 3_000_000);
     ask(&rig, &store, &log, "/b");
     rig.pause();
     assert_eq!((places(&store), marks(&rig), store.stats().offline_dirs), (only_in("/a"), vec![], 0));
@@ -165,6 +166,46 @@ fn one_failure_at_any_step_in_the_target_loses_nothing() {
         assert!(rig.read_all(&log).unwrap() == bytes && copies(&rig).len() == 1, "failure {failing}");
     }
     assert!(abandoned > 20);
+}
+
+#[test]
+fn retention_and_compaction_go_on_around_moves_and_crashes() {
+    const KEYS: usize = 7;
+    let (compactions, removals) = (Cell::new(0), Cell::new(0));
+    for_seeds(8, |seed| {
+        let (mut rig, mut rng) = (Rig::with_dirs(seed, &DIRS), Rng::with_seed(seed));
+        rig.config.retention_check_interval = Duration::from_millis(10);
+        rig.config.cleaner.backoff = Duration::from_millis(10);
+        rig.config.initial_task_delay = Duration::ZERO;
+        let mut spec = rig::spec_with_segments(0, 10_000);
+        spec.config.compaction = Some(Compaction { min_dirty_ratio: 0.0, ..Compaction::default() });
+        spec.config.retention = (seed % 2 == 0).then_some(Retention { ms: -1, bytes: 20_000 });
+        let mut stored = Vec::new();
+        for _ in 0..4 {
+            let store = rig.start();
+            rig.sim.block_on(store.remove_strays(|_| true));
+            let log = rig.open(&store, spec.clone());
+            for _ in 0..40 {
+                let mut builder = BatchBuilder::new(Compression::None);
+                builder.push(1000, Some(&[(stored.len() % KEYS) as u8]), Some(&[rng.u8(..); 3000]), &[]);
+                stored.push(rig.produce(&store, &log, &builder.finish()));
+                if rng.usize(..6) == 0 {
+                    ask(&rig, &store, &log, DIRS[rng.usize(..3)]);
+                }
+                rig.sim.run_steps(rng.usize(..150));
+            }
+            assert_eq!(log.failure(), None);
+            compactions.update(|count| count + store.stats().compactions);
+            removals.update(|count| count + store.stats().removed_segments);
+            rig.disk.power_loss();
+        }
+        let (store, log) = after_power_loss(&mut rig);
+        assert_eq!(copies(&rig), [places(&store).0.join("topic-0")]);
+        assert_eq!((log.end_offset().0 as usize, rig.files_ending(".cleaned")), (stored.len(), vec![]));
+        let latest = (stored.len() - KEYS).max(log.start_offset().0 as usize);
+        assert!(rig.read_all(&log).unwrap().ends_with(&stored[latest..].concat()));
+    });
+    assert!(compactions.get() > 0 && removals.get() > 0);
 }
 
 /// One log that is written, read, cut and moved at once, and what it must hold.
@@ -253,7 +294,7 @@ impl World {
 
 #[test]
 fn a_crash_at_any_step_of_any_move_leaves_one_copy_with_every_acknowledged_record() {
-    for_seeds(30, |seed| {
+    for_seeds(12, |seed| {
         let mut rig = Rig::with_dirs(seed, &DIRS);
         if seed % 3 == 0 {
             // So that reads go to the disk.

@@ -45,7 +45,9 @@ class Sender:
     """An idempotent producer for which a record that is not acknowledged is an error."""
 
     def __init__(self, bootstrap: str) -> None:
-        self.errors: list[KafkaError] = []
+        # The callback must not hold `self`: in a cycle, the producer would keep its connections after its round.
+        errors: list[KafkaError] = []
+        self.errors = errors
         self.producer = Producer(
             {
                 "bootstrap.servers": bootstrap,
@@ -53,7 +55,7 @@ class Sender:
                 "linger.ms": 20,
                 "message.timeout.ms": PATIENCE_S * 1000,
                 "delivery.report.only.error": True,
-                "on_delivery": lambda error, _message: self.errors.append(error),
+                "on_delivery": lambda error, _message: errors.append(error),
             }
         )
 

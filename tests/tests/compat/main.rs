@@ -16,6 +16,7 @@ mod group_deletion;
 mod groups;
 mod idempotence;
 mod list_offsets;
+mod log_dirs;
 mod metadata;
 mod offsets;
 mod partitions;

@@ -1,7 +1,8 @@
 //! DescribeLogDirs, versions 1 to 5.
 //!
 //! Folders come in the order of `log.dirs`, and topics and partitions sorted. No folder is ever cordoned. A folder that
-//! has failed on any shard is reported as offline, though other shards may still serve from it.
+//! has failed on any shard is reported as offline, though other shards may still serve from it. So is
+//! one that the node remembers and `log.dirs` no longer names.
 
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
