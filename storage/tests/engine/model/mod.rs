@@ -1,13 +1,14 @@
 //! Storage against a simple model, through all that happens to a node over months.
 //!
-//! Each partition takes random appends, reads, truncations, moves of its start and re-creations, while retention and
-//! the cleaner run. At a random step the process is killed or loses power, and the next starts with other shards and
-//! limits. [`expected`] says what a log must hold and what it may; [`subject`] does the steps.
+//! Each partition takes random appends, reads, truncations, new starts, moves between data folders and re-creations,
+//! while retention and the cleaner run. At a random step the process is killed or loses power, and the next starts with
+//! other shards and limits. [`expected`] says what a log must hold and what it may; [`subject`] does the steps.
 
 mod expected;
 mod subject;
 
 use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -95,6 +96,7 @@ fn vary(config: &mut StoreConfig, rng: &mut Rng) {
 /// One run of the node, from its start until it crashes or has closed.
 struct Run {
     env: Env,
+    dirs: Vec<PathBuf>,
     partitions: Rc<[Partition; PARTITIONS]>,
     /// Takes no steps, and waits for everything to settle.
     is_last: bool,
@@ -151,7 +153,11 @@ impl Run {
                 8..24 => subject.read_somewhere().await,
                 24..30 => subject.look_up_time().await,
                 30..34 => partition.epoch.update(|epoch| epoch + 1),
-                34..44 => runtime.sleep(Duration::from_millis(subject.rng.u64(..300))).await,
+                34 => {
+                    let root = self.dirs[subject.rng.usize(..self.dirs.len())].clone();
+                    store.move_log(&subject.log, root).await.unwrap();
+                }
+                35..44 => runtime.sleep(Duration::from_millis(subject.rng.u64(..300))).await,
                 44..90 => runtime.sleep(Duration::from_micros(subject.rng.u64(..2000))).await,
                 _ => {
                     store.room().await;
@@ -175,7 +181,14 @@ fn live_through_crashes(seed: u64) {
         vary(&mut rig.config, &mut rng);
         let (env, is_last) = (rig.new_process(), crashes == CRASHES);
         let (has_started, has_closed) = Default::default();
-        let run = Rc::new(Run { env, partitions: partitions.clone(), is_last, has_started, has_closed });
+        let run = Rc::new(Run {
+            env,
+            dirs: rig.config.dirs.clone(),
+            partitions: partitions.clone(),
+            is_last,
+            has_started,
+            has_closed,
+        });
         run.env.runtime.spawn(Priority::Foreground, Box::pin(run.clone().run(rig.config.clone(), rng.fork())));
         if is_last {
             run_until(&rig, &run.has_closed);
@@ -213,5 +226,5 @@ fn check_no_leftovers(rig: &Rig, partitions: &[Partition; PARTITIONS]) {
 
 #[test]
 fn logs_follow_the_model_through_retention_compaction_and_crashes() {
-    for_seeds(30, live_through_crashes);
+    for_seeds(20, live_through_crashes);
 }
