@@ -16,6 +16,7 @@ use smallvec::SmallVec;
 
 /// Clients keep at most five requests in flight, so an older batch is never retried.
 const REMEMBERED_BATCHES: usize = 5;
+const NO_EPOCH: i16 = -1;
 
 /// What to do with a batch that is not refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,8 +133,8 @@ impl Producers {
             return Ok(repeat);
         }
         let expected = if same_epoch { producer.next_sequence() } else { 0 };
-        // A marker has an epoch but no sequence.
-        if batch.base_sequence == expected || batch.is_control() {
+        // A marker has an epoch but no sequence. Kafka holds a producer that has no epoch to no order.
+        if batch.base_sequence == expected || batch.is_control() || producer.epoch == NO_EPOCH {
             Ok(Verdict::Append)
         } else {
             Err(SequenceError::OutOfOrder { producer_id, expected, received: batch.base_sequence })

@@ -8,6 +8,13 @@ use crate::topic::Layered;
 use crate::value::Value;
 use crate::{BrokerSettings, Kind};
 
+/// Broker settings that say the same thing, highest precedence first.
+const IN_SEVERAL_UNITS: [&[&str]; 3] = [
+    &["log.retention.ms", "log.retention.minutes", "log.retention.hours"],
+    &["log.roll.ms", "log.roll.hours"],
+    &["log.roll.jitter.ms", "log.roll.jitter.hours"],
+];
+
 /// Where a value was set, highest precedence first. The numbers are those of DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -86,12 +93,18 @@ fn described(def: &Def, value: Option<&Value>, synonyms: Vec<Synonym>, read_only
     }
 }
 
-/// Kafka does not count the same setting in another unit, so a topic that inherits `log.retention.hours` shows that
-/// value as a default. `kafka-topics` prints every setting that is not one, so this must match.
+/// Kafka's list starts at the setting's own name, so a topic that inherits `log.retention.hours` shows that value as a
+/// default. `kafka-topics` prints every setting that is not one, so this must match.
 fn broker_synonyms(broker: &BrokerSettings, def: &Def) -> Vec<Synonym> {
-    let given = broker.layers().iter().filter_map(|layer| Some((layer.texts.get(def.name)?.as_str(), layer.source)));
-    let default = def.default.map(|text| (text, Source::Default));
-    given.chain(default).map(|(text, source)| synonym(def, Some(text), source)).collect()
+    let own = [def.name];
+    let names = IN_SEVERAL_UNITS.into_iter().find(|names| names.contains(&def.name)).unwrap_or(&own);
+    let defs = || names.iter().filter_map(|name| BROKER.find(name));
+    let given = broker
+        .layers()
+        .iter()
+        .flat_map(|layer| defs().filter_map(|def| Some(synonym(def, Some(layer.texts.get(def.name)?), layer.source))));
+    let defaults = defs().filter_map(|def| Some(synonym(def, Some(def.default?), Source::Default)));
+    given.chain(defaults).skip_while(|synonym| synonym.name != def.name).collect()
 }
 
 fn synonym(def: &Def, value: Option<impl ToString>, source: Source) -> Synonym {

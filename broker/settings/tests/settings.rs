@@ -214,3 +214,12 @@ fn the_reference_page_is_current() {
     }
     assert!(page == current, "docs/settings.md is stale: run this test with BOBBIN_REWRITE_DOCS=1");
 }
+
+#[test]
+fn a_setting_in_milliseconds_shows_the_one_in_hours_that_it_hides() {
+    let broker = BrokerSettings::from_pairs(&[("log.retention.ms", "5")]).unwrap();
+    let described = describe_topic(&broker, &BTreeMap::new());
+    let setting = described.iter().find(|setting| setting.name == "retention.ms").unwrap();
+    let names: Vec<_> = setting.synonyms.iter().map(|synonym| synonym.name).collect();
+    assert_eq!(names, ["log.retention.ms", "log.retention.hours"]);
+}

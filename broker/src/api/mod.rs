@@ -9,6 +9,8 @@ mod configs;
 mod groups;
 mod log_dirs;
 mod records;
+#[cfg(test)]
+mod reference;
 mod view;
 
 use std::cell::RefCell;

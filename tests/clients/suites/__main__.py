@@ -11,6 +11,7 @@ from harness.java import SHORT_LIVED_JVM
 from harness.process import HarnessError, run_main, tail
 from suites import (
     confluent,
+    differential,
     franz_go,
     java_admin,
     java_compaction,
@@ -27,7 +28,7 @@ from suites.runner import Outcome, run_check
 
 SUITES = {module.SUITE.name: module.SUITE for module in (
     wire, kcat, confluent, java_topics, java_console, java_perf, java_admin, java_groups, java_compaction,
-    franz_go, java_oracle,
+    franz_go, java_oracle, differential,
 )}  # fmt: skip
 
 SHARD_COUNTS = {"quick": [2], "full": [1, 2, 4]}

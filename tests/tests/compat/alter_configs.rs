@@ -249,3 +249,12 @@ fn what_would_do_nothing_is_refused_with_the_reason() {
         assert!(code == ErrorCode::INVALID_REQUEST && message.contains(reason), "{key}: {code} {message}");
     }
 }
+
+#[test]
+fn an_illegal_topic_name_is_refused_as_such() {
+    assert_eq!(replace((TOPIC, ""), &[], 2).0, ErrorCode::INVALID_REQUEST);
+    let resource = (TOPIC, "with space");
+    assert_eq!(replace(resource, &[], 2).0, ErrorCode::INVALID_TOPIC_EXCEPTION);
+    let refusal = try_alter(&mut Target::get().connect(), resource, &[(SET, "retention.ms", "1")]).unwrap_err();
+    assert_eq!(refusal.0, ErrorCode::INVALID_TOPIC_EXCEPTION);
+}

@@ -194,3 +194,12 @@ fn all_five_batches_are_remembered_across_restarts() {
         assert_eq!(producer.partition.end_offset(), 7);
     }
 }
+
+#[test]
+fn a_producer_without_an_epoch_is_held_to_no_order() {
+    let mut producer = Producer::new(&[]);
+    assert_eq!(producer.send(-1, 0, 2), Ok(0));
+    assert_eq!(producer.send(-1, 7, 1), Ok(2));
+    assert_eq!(producer.send(0, 3, 1), Ok(3));
+    assert_eq!(producer.send(0, 9, 1), OUT_OF_ORDER);
+}

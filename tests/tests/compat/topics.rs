@@ -308,3 +308,10 @@ fn a_topic_made_again_has_a_new_id_and_no_records() {
     let answer = wait_for("a produce to succeed", || produced().filter(|answer| !answer.error_code.is_error()));
     assert_eq!(answer.base_offset, 0);
 }
+
+#[test]
+fn a_new_topics_settings_come_back_as_they_were_written() {
+    let created = create(&configured(&[("retention.ms", Some("+100"))]), LATEST_CREATE);
+    let setting = created.configs.unwrap().into_iter().find(|config| &*config.name == "retention.ms").unwrap();
+    assert_eq!(setting.value.as_deref(), Some("+100"));
+}

@@ -46,6 +46,12 @@ fn created(call: &Call, topic: Topic) -> CreatableTopicResult {
     if call.version >= FIRST_VERSION_WITH_CONFIGS {
         configs.extend(describe_topic(&call.shard.settings.current(), &topic.configs).into_iter().map(config));
         configs.sort_by(|a, b| a.name.cmp(&b.name));
+        // Here Kafka repeats a value as it was written, where DescribeConfigs gives it as it was understood.
+        for config in &mut configs {
+            if let Some(written) = topic.configs.get(&*config.name) {
+                config.value = Some(Str::copy_from(written));
+            }
+        }
     }
     CreatableTopicResult {
         name: topic.name,

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use bobbin_cluster::{Alteration, ConfigOwner, Refusal};
+use bobbin_cluster::{Alteration, ConfigOwner, Refusal, check_topic_name};
 use bobbin_protocol::messages::{
     AlterConfigsRequest, AlterConfigsResponse, IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
     alter_configs_response, incremental_alter_configs_response,
@@ -112,7 +112,11 @@ async fn alter(
 fn route(shard: &Shard, resource: &Resource, validate_only: bool) -> Result<Option<Alteration>, Refusal> {
     let edits = edits(&resource.operations)?;
     let owner = match (resource.kind, &*resource.name) {
-        (TOPIC, _) => ConfigOwner::Topic(resource.name.clone()),
+        (TOPIC, "") => return Err(invalid("Topics have no defaults of their own: name a topic, or change the broker")),
+        (TOPIC, name) => {
+            check_topic_name(name).map_err(|why| Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, why))?;
+            ConfigOwner::Topic(resource.name.clone())
+        }
         (BROKER, "") => ConfigOwner::Node(None),
         (BROKER, name) if node_id(name)? == shard.node.0 => ConfigOwner::Node(Some(shard.node)),
         (BROKER, name) => {

@@ -1,0 +1,201 @@
+//! Everything in which two answers may differ and still count as equal.
+
+use bobbin_protocol::{ErrorCode, Uuid};
+use bobbin_tests::records::now_ms;
+
+use crate::broker::Broker;
+use crate::requests::OFFSETS_TOPIC;
+use crate::value::Value;
+
+/// What is needed to read one broker's answer.
+pub struct Context<'a> {
+    pub broker: &'a Broker,
+    /// In the order that the topics were made.
+    pub topic_ids: &'a [Uuid],
+    pub step_starts_ms: &'a [i64],
+    pub recompresses: bool,
+}
+
+struct Rule {
+    /// The words in docs/compatibility.md that allow it.
+    documented: &'static str,
+    /// Each is `field` or `Struct.field`.
+    fields: &'static [&'static str],
+    apply: fn(&mut Value, &Context),
+}
+
+const OWN_VALUES: &str = "Ids, ports, paths, disk space and clock times";
+
+/// A field's rules apply in this order, after those of the fields inside it.
+const RULES: &[Rule] = &[
+    Rule { documented: OWN_VALUES, fields: &["topic_id"], apply: numbered_topic },
+    Rule { documented: OWN_VALUES, fields: &["port", "cluster_id", "log_dir"], apply: own_identity },
+    Rule { documented: OWN_VALUES, fields: &["InitProducerIdResponse.producer_id"], apply: any_amount },
+    Rule { documented: OWN_VALUES, fields: &["total_bytes", "usable_bytes"], apply: any_amount },
+    Rule {
+        documented: OWN_VALUES,
+        fields: &["log_append_time_ms", "timestamp", "max_timestamp", "last_timestamp"],
+        apply: step_of_clock_time,
+    },
+    Rule {
+        documented: "Words error messages and the documentation of settings in its own way",
+        fields: &["error_message", "batch_index_error_message", "documentation"],
+        apply: any_text,
+    },
+    Rule {
+        documented: "Compresses to other bytes",
+        fields: &["partition_size", "size_bytes"],
+        apply: |size, context| {
+            if context.recompresses {
+                any_amount(size, context);
+            }
+        },
+    },
+    Rule {
+        documented: "Batches the records of `__consumer_offsets` in its own way",
+        fields: &["DescribeLogDirsResult.topics"],
+        apply: any_size_of_offsets_topic,
+    },
+    Rule {
+        documented: "Gives a message and the log start offset with more of its refusals",
+        fields: &["partition_responses"],
+        apply: code_alone_of_refusal,
+    },
+    Rule {
+        documented: "Beside no records, lists aborted transactions as null or as empty",
+        fields: &["FetchableTopicResponse.partitions"],
+        apply: no_aborts_without_records,
+    },
+    Rule {
+        documented: "Answers a topic that is named with no partitions with an empty entry",
+        fields: &[
+            "ProduceResponse.responses",
+            "ListOffsetsResponse.topics",
+            "OffsetCommitResponse.topics",
+            "DeleteRecordsResponse.topics",
+        ],
+        apply: without_empty_topics,
+    },
+    Rule { documented: "puts unknown partitions last", fields: &["FetchResponse.responses"], apply: one_entry_a_topic },
+    Rule {
+        documented: "Lists topics, partitions, groups and settings in the request's order, or by name",
+        fields: &[
+            "responses",
+            "results",
+            "configs",
+            "config_resources",
+            "active_producers",
+            "partition_responses",
+            "ListGroupsResponse.groups",
+            "DescribeGroupsResponse.groups",
+            "MetadataResponse.topics",
+            "CreateTopicsResponse.topics",
+            "ListOffsetsResponse.topics",
+            "DeleteRecordsResponse.topics",
+            "OffsetCommitResponse.topics",
+            "OffsetFetchResponse.topics",
+            "OffsetFetchResponseGroup.topics",
+            "DescribeLogDirsResult.topics",
+            "partitions",
+        ],
+        apply: |list, _| list.items().sort(),
+    },
+];
+
+pub fn normalise(answer: &mut Value, context: &Context) {
+    answer.visit(&mut |owner, name, value| {
+        let names_it = |field: &&str| *field == name || field.split_once('.') == Some((owner, name));
+        RULES.iter().filter(|rule| rule.fields.iter().any(names_it)).for_each(|rule| (rule.apply)(value, context));
+    });
+}
+
+fn numbered_topic(id: &mut Value, context: &Context) {
+    match context.topic_ids.iter().position(|own| *id == Value::of(own)) {
+        Some(number) => *id = Value::atom(format_args!("the id of topic {number}")),
+        None if *id != Value::of(&Uuid::ZERO) => *id = Value::atom("no topic's id"),
+        None => {}
+    }
+}
+
+fn code_alone_of_refusal(partitions: &mut Value, _: &Context) {
+    for partition in partitions.items() {
+        if *partition.field("error_code") != Value::of(&ErrorCode::NONE) {
+            *partition.field("error_message") = Value::atom("any");
+            *partition.field("log_start_offset") = Value::atom("any");
+        }
+    }
+}
+
+fn no_aborts_without_records(partitions: &mut Value, _: &Context) {
+    let empty = Value::List(Vec::new());
+    for partition in partitions.items() {
+        if *partition.field("records") == empty && *partition.field("aborted_transactions") == empty {
+            *partition.field("aborted_transactions") = Value::atom("None");
+        }
+    }
+}
+
+/// A topic's partitions are its last field.
+fn without_empty_topics(topics: &mut Value, _: &Context) {
+    let Value::List(topics) = topics else { return };
+    let is_empty = |(_, partitions): &(String, Value)| *partitions == Value::List(Vec::new());
+    topics.retain(|topic| !matches!(topic, Value::Struct(_, fields) if fields.last().is_some_and(is_empty)));
+}
+
+fn own_identity(value: &mut Value, Context { broker, .. }: &Context) {
+    if [Value::of(&broker.address.port()), Value::of(&broker.cluster_id), Value::of(&broker.log_dir)].contains(value) {
+        *value = Value::atom("its own");
+    }
+}
+
+fn any_amount(value: &mut Value, _: &Context) {
+    if value.number().is_some_and(|number| number >= 0) {
+        *value = Value::atom("zero or more");
+    }
+}
+
+/// The times that the test puts in records are far from the present.
+fn step_of_clock_time(time: &mut Value, context: &Context) {
+    let Some(time_ms) = time.number().filter(|&time_ms| time_ms <= now_ms()) else { return };
+    if let Some(step) = context.step_starts_ms.iter().rposition(|&start_ms| start_ms <= time_ms) {
+        *time = Value::atom(format_args!("the time of step {step}"));
+    }
+}
+
+/// Null, empty and neither stay three different things.
+fn any_text(text: &mut Value, _: &Context) {
+    if ![Value::atom("None"), Value::of(&"")].contains(text) {
+        *text = Value::atom("some text");
+    }
+}
+
+fn any_size_of_offsets_topic(topics: &mut Value, context: &Context) {
+    for topic in topics.items() {
+        if *topic.field("name") == Value::of(&OFFSETS_TOPIC) {
+            topic.field("partitions").items().iter_mut().for_each(|it| any_amount(it.field("partition_size"), context));
+        }
+    }
+}
+
+fn one_entry_a_topic(topics: &mut Value, _: &Context) {
+    let name = |topic: &mut Value| (topic.field("topic").clone(), topic.field("topic_id").clone());
+    let mut merged: Vec<Value> = Vec::new();
+    for topic in topics.items() {
+        let Some(at) = merged.iter_mut().position(|earlier| name(earlier) == name(topic)) else {
+            merged.push(topic.clone());
+            continue;
+        };
+        let mut partitions = [merged[at].field("partitions").items(), topic.field("partitions").items()].concat();
+        partitions.sort();
+        *merged[at].field("partitions") = Value::List(partitions);
+    }
+    *topics = Value::List(merged);
+}
+
+#[test]
+fn every_rule_is_documented() {
+    let page = include_str!("../../../docs/compatibility.md");
+    for Rule { documented, .. } in RULES {
+        assert!(page.contains(documented), "docs/compatibility.md does not say {documented:?}");
+    }
+}
