@@ -47,7 +47,7 @@ fn doubt(doubt: &Doubt) -> String {
         ),
         Doubt::Checkpoint { partition, offsets } => format!(
             "partition {partition:?} is rebuilt from its files, which hold {}. Deleted records among them come back, \
-             and if a segment is missing too, nothing shows it",
+             and if the first or last segment is missing too, nothing shows it",
             range(offsets)
         ),
         Doubt::Place { partition, file } => format!(

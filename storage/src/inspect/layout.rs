@@ -126,7 +126,7 @@ impl Layout<'_> {
             if segment.is_cleaned && subject.entry(&draft).is_some() {
                 *source = at(subject, segment.base, &draft);
             }
-            (source.is_sparse, source.is_cleaned) = (segment.gaps != 0, segment.is_cleaned);
+            source.is_sparse = segment.gaps != 0;
             (source.origin, source.checkpointed_len) = (Some(segment.origin), Some(segment.len));
             (source.len, source.synced_len) = (segment.len, segment.len);
         }
@@ -209,7 +209,7 @@ impl Layout<'_> {
         }
         // Only a checkpoint says which segments compaction wrote.
         for closed in self.sources.values_mut().rev().skip(1).filter(|it| checkpoint.is_none() && it.origin.is_none()) {
-            (closed.is_sparse, closed.is_cleaned) = (true, true);
+            closed.is_sparse = true;
         }
         if self.sources.is_empty() {
             self.source(Offset(0));

@@ -215,12 +215,11 @@ async fn plan(files: &Files, evidence: &Evidence<'_>, file: &[u8], life: u64, re
             walked.is_misplaced = true;
         }
         let is_damaged = source.is_short() || !walked.damage.is_empty();
-        let is_thinned = contents.active().gaps != 0 || next_base.is_some_and(|next| contents.end < next);
         let new = contents.active_mut();
         match old {
             Some(old) if !is_damaged && (old.origin, old.len) == (origin, new.len) => *new = old,
             Some(old) => inherit(new, &old),
-            None => new.is_cleaned = is_thinned,
+            None => new.is_cleaned = new.gaps != 0,
         }
         parts.push(Part { source, walked, is_damaged });
     }

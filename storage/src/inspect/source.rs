@@ -30,8 +30,6 @@ pub(super) struct Source {
     pub is_open_ended: bool,
     /// Compaction may have left gaps before its batches.
     pub is_sparse: bool,
-    /// Compaction may have taken its last batches out.
-    pub is_cleaned: bool,
     pub blocks: Vec<Block>,
     /// In order, and none overlaps another.
     pub patches: Vec<Patch>,

@@ -97,8 +97,7 @@ impl<'a> Walker<'a> {
                 Err(problem) => self.skip(problem).await?,
             }
         }
-        let is_explained = self.source.is_cleaned && self.next_base.is_some() && self.position > 0;
-        if let Some(end) = self.stated_end().filter(|&end| end > self.contents.end && !is_explained) {
+        if let Some(end) = self.stated_end().filter(|&end| end > self.contents.end) {
             self.walked.damage.push((self.position..self.position, "batches are missing".to_owned()));
             self.give_up(end);
         }

@@ -256,6 +256,16 @@ fn missing_or_short_segment_costs_the_batches_that_it_lacks() {
 }
 
 #[test]
+fn missing_segment_is_noticed_without_a_checkpoint() {
+    let mut node = Node::new(0, false);
+    let files = node.rig.disk.files().into_iter().filter(|path| path.starts_with("/data/topic-0"));
+    let is_wanted =
+        |path: &PathBuf| path.ends_with("00000000000000000006.log") || path.extension().unwrap() == "checkpoint";
+    files.filter(is_wanted).for_each(|path| node.remove(path));
+    assert!(matches!(lost(&node.mend())[..], [("topic-0", 6, _)]));
+}
+
+#[test]
 fn any_one_file_can_be_missing() {
     for is_crashed in [false, true] {
         for path in Node::new(0, is_crashed).rig.disk.files() {
