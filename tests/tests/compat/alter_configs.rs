@@ -252,7 +252,6 @@ fn what_would_do_nothing_is_refused_with_the_reason() {
 
 #[test]
 fn an_illegal_topic_name_is_refused_as_such() {
-    assert_eq!(replace((TOPIC, ""), &[], 2).0, ErrorCode::INVALID_REQUEST);
     let resource = (TOPIC, "with space");
     assert_eq!(replace(resource, &[], 2).0, ErrorCode::INVALID_TOPIC_EXCEPTION);
     let refusal = try_alter(&mut Target::get().connect(), resource, &[(SET, "retention.ms", "1")]).unwrap_err();

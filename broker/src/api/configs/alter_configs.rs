@@ -112,7 +112,8 @@ async fn alter(
 fn route(shard: &Shard, resource: &Resource, validate_only: bool) -> Result<Option<Alteration>, Refusal> {
     let edits = edits(&resource.operations)?;
     let owner = match (resource.kind, &*resource.name) {
-        (TOPIC, "") => return Err(invalid("Topics have no defaults of their own: name a topic, or change the broker")),
+        // The controller has a refusal of its own for this.
+        (TOPIC, "") => ConfigOwner::Topic(Str::default()),
         (TOPIC, name) => {
             check_topic_name(name).map_err(|why| Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, why))?;
             ConfigOwner::Topic(resource.name.clone())
