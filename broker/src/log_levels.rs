@@ -78,3 +78,25 @@ pub(crate) fn set(logger: &'static str, level: Option<LevelFilter>) {
     drop(levels);
     tracing::callsite::rebuild_interest_cache();
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    #[test]
+    fn every_logger_is_a_module() {
+        for logger in LOGGERS.iter().filter_map(|logger| logger.strip_prefix("bobbin.")) {
+            let (package, module) = logger.split_once('.').unwrap_or((logger, "lib"));
+            let folder = match package {
+                "broker" => ".",
+                "shard" => "shard",
+                "storage" => "../storage",
+                other => panic!("no crate is called {other}"),
+            };
+            let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).join("src").join(module);
+            assert!(path.is_dir() || path.with_extension("rs").is_file(), "{logger}");
+        }
+    }
+}

@@ -151,6 +151,7 @@ impl Default for Compaction {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LogConfig {
     pub segment_bytes: u64,
+    pub segment_index_bytes: u64,
     pub segment_ms: i64,
     pub segment_jitter_ms: i64,
     /// Values under 32 KiB count as 32 KiB: a smaller direct read is hardly faster.
@@ -171,6 +172,7 @@ impl Default for LogConfig {
     fn default() -> LogConfig {
         LogConfig {
             segment_bytes: 1 << 30,
+            segment_index_bytes: 10 << 20,
             segment_ms: 7 * 24 * 60 * 60 * 1000,
             segment_jitter_ms: 0,
             index_interval_bytes: 4096,

@@ -359,6 +359,23 @@ mod tests {
     }
 
     #[test]
+    fn settings_are_written_as_their_golden_bytes_and_outlive_a_snapshot() {
+        const SETTINGS: &[u8] = include_bytes!("../golden/settings-v1.bin");
+        let one = |key: &str| Configs::from([(key.to_owned(), "5".to_owned())]);
+        let mut change = Change::default();
+        change.topic_configs(TopicId(Uuid([1; 16])), &one("segment.ms"));
+        change.node_configs(Some(NodeId(7)), &one("log.roll.ms"));
+        change.node_configs(None, &one("log.retention.ms"));
+        assert_eq!(change.into_bytes(), SETTINGS);
+
+        let image = replayed(&[GOLDEN, SETTINGS].concat()).unwrap();
+        assert_eq!(image.topic("orders").unwrap().configs, one("segment.ms"));
+        assert_eq!(*image.node_configs(Some(NodeId(7))), one("log.roll.ms"));
+        assert_eq!(*image.node_configs(None), one("log.retention.ms"));
+        assert_eq!(replayed(&Change::rebuilding(&image).into_bytes()), Ok(image));
+    }
+
+    #[test]
     fn a_newer_record_is_refused_and_not_skipped() {
         let mut bytes = GOLDEN.to_vec();
         bytes[1] = 2;

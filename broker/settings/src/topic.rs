@@ -54,6 +54,7 @@ pub struct TopicSettings {
     pub retention_ms: i64,
     /// `internal.segment.bytes`, where that is set.
     pub segment_bytes: i32,
+    pub segment_index_bytes: i32,
     pub segment_jitter_ms: i64,
     pub segment_ms: i64,
 }
@@ -88,6 +89,7 @@ impl TopicSettings {
             retention_bytes: topic.get(&keys::RETENTION_BYTES),
             retention_ms: topic.get(&keys::RETENTION_MS),
             segment_bytes: internal_segment_bytes.unwrap_or_else(|| topic.get(&keys::SEGMENT_BYTES)),
+            segment_index_bytes: topic.get(&keys::SEGMENT_INDEX_BYTES),
             segment_jitter_ms: topic.get(&keys::SEGMENT_JITTER_MS),
             segment_ms: topic.get(&keys::SEGMENT_MS),
         }

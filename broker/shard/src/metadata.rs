@@ -1,7 +1,8 @@
 //! Each shard's view of the cluster's metadata, and how a new view reaches all of them.
 //!
-//! An image is published in two rounds. First every shard opens the partitions that it gives them; only then does any
-//! shard route requests by it. So a request never reaches an owner that has not heard of its partition.
+//! An image is published in two rounds. First every shard takes up its settings and opens the partitions that it gives
+//! them; only then does any shard route requests by it. So a request never reaches an owner that has not heard of its
+//! partition.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

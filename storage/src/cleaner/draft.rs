@@ -45,10 +45,11 @@ impl<'a> Draft<'a> {
 
     /// Whether it would still make a proper segment if nothing of `source` were removed.
     pub fn has_room_for(&self, source: &Source) -> bool {
-        let config = self.log.state.borrow().config;
+        let (len, config) = (self.segment.len + source.view.len, self.log.state.borrow().config);
         // A segment expires by its newest record, so merging without end would keep the oldest for ever.
         let span_ms = source.latest_ms.saturating_sub(self.segment.first_timestamp);
-        self.segment.len + source.view.len <= config.segment_bytes
+        len <= config.segment_bytes
+            && self.segment.index.file_bytes_for(len) <= config.segment_index_bytes
             && config.retention.is_none_or(|retention| retention.ms < 0 || span_ms <= retention.ms)
             && source.end - self.segment.base <= i64::from(i32::MAX)
     }

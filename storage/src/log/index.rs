@@ -102,6 +102,14 @@ impl Index {
         }
     }
 
+    /// The size of the file that indexes a segment of this length.
+    pub fn file_bytes_for(&self, len: u64) -> u64 {
+        match self.count_for(len) {
+            0 => 0,
+            count => (HEADER_BYTES + count * SLOT_BYTES) as u64,
+        }
+    }
+
     fn count_for(&self, len: u64) -> usize {
         (len.saturating_sub(1) / u64::from(self.stride_bytes)) as usize
     }

@@ -200,7 +200,8 @@ fn must_roll(state: &State, batch: &BatchHeader, now_ms: i64) -> bool {
     let jitter_ms = ((i128::from(jitter_max_ms) * i128::from(state.jitter)) >> 64) as i64;
     let max_age_ms = config.compaction.map_or(i64::MAX, |rules| rules.max_lag_ms).min(config.segment_ms - jitter_ms);
     let is_old = timestamp.saturating_sub(active.first_timestamp) > max_age_ms;
-    let is_full = active.len + batch.size_bytes as u64 > config.segment_bytes;
+    let len = active.len + batch.size_bytes as u64;
+    let is_full = len > config.segment_bytes || active.index.file_bytes_for(len) > config.segment_index_bytes;
     // Kafka's tools take offsets within a segment for 32-bit numbers.
     let is_too_wide = batch.last_offset() - active.base > i64::from(i32::MAX);
     active.len > 0 && (is_old || is_full || is_too_wide)

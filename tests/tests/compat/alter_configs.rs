@@ -61,11 +61,11 @@ fn an_incremental_change_leaves_the_other_settings_at_every_version() {
 #[test]
 fn alter_configs_replaces_all_settings_at_every_version() {
     for version in AlterConfigsRequest::VERSIONS {
-        let topic = Target::get().create_topic(1, &[("segment.ms", "5000")]);
+        let topic = Target::get().create_topic(1, &[("delete.retention.ms", "5000")]);
         let (resource, mut connection) = ((TOPIC, &*topic.name), Target::get().connect());
         assert_eq!(replace(resource, &[("retention.ms", "7")], version), (ErrorCode::NONE, None));
         shown(&mut connection, resource, "retention.ms", "7");
-        assert_eq!(describe(&mut connection, resource, "segment.ms").unwrap().config_source, 5);
+        assert_eq!(describe(&mut connection, resource, "delete.retention.ms").unwrap().config_source, 5);
     }
 }
 
@@ -193,6 +193,19 @@ fn a_topic_inherits_from_its_broker_then_from_the_cluster() {
     assert_eq!(shown(&mut connection, topic, "index.interval.bytes", "5000").config_source, 3);
     alter(&mut connection, cluster, &[(DELETE, KEY, "")]);
     assert_eq!(shown(&mut connection, topic, "index.interval.bytes", "4096").config_source, 5);
+}
+
+/// The value is the default's, and no other test looks at where an inherited `segment.ms` comes from.
+#[test]
+fn a_setting_lists_the_same_in_other_units_once_it_is_set() {
+    let (id, mut connection) = (node_id(), Target::get().connect());
+    let broker = (BROKER, &*id);
+    alter(&mut connection, broker, &[(SET, "log.roll.ms", "604800000")]);
+    let setting = shown(&mut connection, broker, "log.roll.ms", "604800000");
+    let hours = describe(&mut connection, broker, "log.roll.hours").unwrap();
+    alter(&mut connection, broker, &[(DELETE, "log.roll.ms", "")]);
+    let levels = [("log.roll.ms", Some("604800000"), 2), ("log.roll.hours", Some("168"), 5)];
+    assert_eq!((&synonyms(&setting)[..], &synonyms(&hours)[..]), (&levels[..], &levels[1..]));
 }
 
 #[test]

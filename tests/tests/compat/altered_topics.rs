@@ -107,6 +107,17 @@ fn segment_bytes_and_retention_bytes() {
     });
 }
 
+/// Kafka sizes an index when it makes the segment, so this one is set from the start.
+#[test]
+fn a_full_index_closes_its_segment() {
+    let mut partition = Partition::new(&[("segment.index.bytes", "40")]);
+    (0..8).for_each(|_| drop(partition.store(batch_sized(100_000))));
+    set(&mut partition, &[("retention.bytes", "100000")]);
+    wait_for("a segment to go", || {
+        (fetch(&mut partition.connection, &partition.topic, 0, 8).log_start_offset > 0).then_some(())
+    });
+}
+
 #[test]
 fn cleanup_policy() {
     let mut partition = Partition::new(&[("internal.segment.bytes", "1500"), ("min.cleanable.dirty.ratio", "0")]);

@@ -85,6 +85,8 @@ table! {
             "The same in hours, where log.roll.jitter.ms is not set.";
         LOG_INDEX_INTERVAL_BYTES: i32 = int("log.index.interval.bytes").or("4096").at_least(0).dynamic(),
             "Default for a topic's index.interval.bytes.";
+        LOG_INDEX_SIZE_MAX_BYTES: i32 = int("log.index.size.max.bytes").or("10485760").at_least(4).dynamic(),
+            "Default for a topic's segment.index.bytes.";
         LOG_FLUSH_INTERVAL_MESSAGES: i64 = long("log.flush.interval.messages").or(NEVER).at_least(1).dynamic(),
             "Default for a topic's flush.messages.";
         LOG_FLUSH_INTERVAL_MS: Option<i64> = long("log.flush.interval.ms").dynamic(),
@@ -113,7 +115,7 @@ table! {
         LOG_CLEANER_BACKOFF_MS: i64 = long("log.cleaner.backoff.ms").or("15000").at_least(0).dynamic(),
             "How long the cleaner rests when no partition is due.";
         LOG_CLEANER_DEDUPE_BUFFER_SIZE: i64 = long("log.cleaner.dedupe.buffer.size").or("134217728").dynamic(),
-            "Memory for the cleaner's maps of keys, over all shards.";
+            "The most memory for the cleaner's maps of keys, over all shards. A small memory.bytes leaves less.";
         LOG_CLEANER_IO_MAX_BYTES_PER_SECOND: f64 = double("log.cleaner.io.max.bytes.per.second")
             .or("1.7976931348623157E308").dynamic(),
             "How fast the cleaner may read and write, over all shards.";

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::def::{Def, Lack, NEVER, Rule, Scope, Status};
 use super::{BROKER, TOPIC};
+use crate::dynamic::can_change;
 
 /// The part of the reference page that lists every setting.
 pub fn reference_tables() -> String {
@@ -34,6 +35,7 @@ fn row(def: &Def) -> String {
         (None, Some(default)) => format!("`{default}`"),
     };
     let caveat = match def.status {
+        Status::InEffect if can_change(def) => " **Dynamic.**".to_owned(),
         Status::InEffect => String::new(),
         Status::NoEffect(lack) => format!(" **No effect:** {}.", lack.reason()),
         Status::Refused(lack) => format!(" **Refused:** {}.", lack.reason()),

@@ -40,7 +40,10 @@ table! {
             "Up to this much is taken off segment.ms, so that partitions do not roll together.";
         INDEX_INTERVAL_BYTES: i32 = int("index.interval.bytes").or("4096").at_least(0)
             .inherits("log.index.interval.bytes"),
-            "Record bytes between two index entries.";
+            "Record bytes between two index entries. Less than 32768 counts as 32768.";
+        SEGMENT_INDEX_BYTES: i32 = int("segment.index.bytes").or("10485760").at_least(4)
+            .inherits("log.index.size.max.bytes"),
+            "A segment is closed before its index, at 32 bytes an entry, grows past this size.";
         FLUSH_MESSAGES: i64 = long("flush.messages").or(NEVER).at_least(1).inherits("log.flush.interval.messages"),
             "With log.durability=page-cache, sync after this many records.";
         FLUSH_MS: i64 = long("flush.ms").or(NEVER).at_least(0).inherits("log.flush.interval.ms"),
@@ -81,12 +84,9 @@ table! {
             .rule(Rule::Replicas),
             "The replicas whose incoming replication is throttled.";
     }
-    Status::NoEffect(Lack::KafkaInternals) => {
+    Status::NoEffect(Lack::Preallocation) => {
         PREALLOCATE: bool = boolean("preallocate").or("false").inherits("log.preallocate"),
             "Whether a new segment takes its full size at once.";
-        SEGMENT_INDEX_BYTES: i32 = int("segment.index.bytes").or("10485760").at_least(4)
-            .inherits("log.index.size.max.bytes"),
-            "The largest index of one segment.";
     }
     Status::NoEffect(Lack::NewGroups) => {
         ERRORS_DEADLETTERQUEUE_GROUP_ENABLE: bool = boolean("errors.deadletterqueue.group.enable").or("false"),

@@ -99,6 +99,7 @@ impl Partition {
 pub(super) fn log_config(settings: &TopicSettings) -> LogConfig {
     LogConfig {
         segment_bytes: settings.segment_bytes as _,
+        segment_index_bytes: settings.segment_index_bytes as _,
         segment_ms: settings.segment_ms as _,
         segment_jitter_ms: settings.segment_jitter_ms as _,
         index_interval_bytes: settings.index_interval_bytes as _,
