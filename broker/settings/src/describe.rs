@@ -9,10 +9,11 @@ use crate::value::Value;
 use crate::{BrokerSettings, Kind};
 
 /// Broker settings that say the same thing, highest precedence first.
-const IN_SEVERAL_UNITS: [&[&str]; 3] = [
+const IN_SEVERAL_UNITS: [&[&str]; 4] = [
     &["log.retention.ms", "log.retention.minutes", "log.retention.hours"],
     &["log.roll.ms", "log.roll.hours"],
     &["log.roll.jitter.ms", "log.roll.jitter.hours"],
+    &["log.flush.interval.ms", "log.flush.scheduler.interval.ms"],
 ];
 
 /// Where a value was set, highest precedence first. The numbers are those of DescribeConfigs.
