@@ -72,7 +72,7 @@ impl Copier {
     }
 
     /// Not those that wait for space: a full target ends the move.
-    fn files(&self) -> &Files {
+    fn plain_files(&self) -> &Files {
         &self.log.shared().plain_files
     }
 
@@ -121,7 +121,7 @@ impl Copier {
         };
         let outdated: Vec<_> = self.copied.extract_if(.., |&base, copied| !is_current(base, &copied.wanted)).collect();
         for path in outdated.iter().flat_map(|(_, copied)| &copied.paths) {
-            self.files().remove(path).await?;
+            self.plain_files().remove(path).await?;
         }
         Ok(())
     }
@@ -129,7 +129,7 @@ impl Copier {
     /// The second reserve is for the partitions that are there, whose produces a move must never get refused.
     async fn check_room(&self, bytes: u64) -> Result<(), LogError> {
         let root = &self.transit.target.root;
-        let space = self.files().0.disk.space(root).await.doing("measure", root)?;
+        let space = self.plain_files().0.disk.space(root).await.doing("measure", root)?;
         let has_room = space.free_bytes >= bytes + 2 * reserve_bytes(space.total_bytes);
         if has_room { Ok(()) } else { Err(ErrorKind::StorageFull.into()).doing("copy into", root) }
     }
@@ -143,15 +143,15 @@ impl Copier {
         let base = segment.version.key.base;
         let in_copy = |path: PathBuf| self.folder.join(path.file_name().expect("it is in the log's folder"));
         let paths = [self.log.segment_path(base), self.log.index_path(base)].map(in_copy);
-        let file = self.files().open(&paths[0], Open::OrCreate, self.log.shared().segment_caching()).await?;
+        let file = self.plain_files().open(&paths[0], Open::OrCreate, self.log.shared().segment_caching()).await?;
         let mut position = block_start(had_bytes);
         while position < segment.len {
             let len = (segment.len - position).min(PIECE_BYTES);
             if !self.copy_piece(segment.version, position, len, &file, writer).await? {
                 drop(file);
                 self.copied.remove(&base);
-                self.files().remove(&paths[0]).await?;
-                return self.files().remove(&paths[1]).await;
+                self.plain_files().remove(&paths[0]).await?;
+                return self.plain_files().remove(&paths[1]).await;
             }
             position += len;
         }
@@ -201,8 +201,8 @@ impl Copier {
 
     /// Whatever is missing or stale in an index is made again when a read needs it.
     async fn copy_index(&self, base: Offset, to: &Path) -> Result<(), LogError> {
-        let Ok(index) = self.files().read_whole(&self.log.index_path(base)).await else { return Ok(()) };
-        let file = self.files().open(to, Open::OrCreate, Caching::Buffered).await?;
+        let Ok(index) = self.plain_files().read_whole(&self.log.index_path(base)).await else { return Ok(()) };
+        let file = self.plain_files().open(to, Open::OrCreate, Caching::Buffered).await?;
         file.write(0, vec![index.freeze()], Written::ToKernel).await
     }
 }
