@@ -39,7 +39,7 @@ impl Node {
         let (mut rig, mut stored) = (Rig::new(seed), vec![Batches::new(); LOGS as usize]);
         rig.config.journal_bytes = 2 << 20;
         let first_run = [&[10, 9000, 10, 30_000, 50, 10][..], &[500, 20_000, 20_000, 10], &[]];
-        let second_run = [&[10, 20_000, 10, 30_000, 500][..], &[10, 140_000, 10, 140_000, 70, 900], &[10, 3000, 10]];
+        let second_run = [&[10, 20_000, 10, 30_000, 500][..], &[10, 140_000, 10, 140_000, 70, 900], &[10, 3000, 2500]];
         for (run, sizes) in [first_run, second_run].into_iter().enumerate() {
             let store = rig.start();
             for (index, (sizes, stored)) in (0..).zip(sizes.iter().zip(&mut stored)) {
