@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use bobbin_protocol::PartitionId;
 use futures_util::{StreamExt, stream};
@@ -10,7 +11,7 @@ use futures_util::{StreamExt, stream};
 use crate::cache::sweep;
 use crate::config::{LogSpec, StoreConfig};
 use crate::dir::Dir;
-use crate::env::{Env, Priority};
+use crate::env::{Env, Priority, Signal};
 use crate::error::{LogError, StoreError};
 use crate::journal::Journal;
 use crate::log::writer::{self, Writer};
@@ -20,6 +21,9 @@ use crate::shared::Shared;
 use crate::space;
 use crate::stats::StoreStats;
 use crate::usage::{self, DirUsage};
+
+/// Nothing announces that a write has begun to wait for space, so whoever must not wait with it looks this often.
+const STALL_POLL: Duration = Duration::from_millis(100);
 
 /// A handle to one shard's logs, journals and caches.
 #[derive(Clone)]
@@ -78,7 +82,8 @@ impl Store {
         self.open_or_create(spec, true).await
     }
 
-    /// Makes a log that the caller knows to be new, and that therefore is in no offline data folder.
+    /// Makes a log that the caller knows to be new, and that therefore is in no offline data folder. It never
+    /// waits for disk space, since the deletion that would free some may be next in line.
     pub async fn create_log(&self, spec: LogSpec) -> Result<Log, LogError> {
         self.open_or_create(spec, false).await
     }
@@ -91,10 +96,11 @@ impl Store {
             true => Err(LogError::Invalid("the log is already open")),
             false => Ok(()),
         };
-        let permit = shared.writers.take().await;
+        // A new log opens no file here, and writers that wait for space may hold every permit.
+        let permit = if may_exist { Some(shared.writers.take().await) } else { None };
         may_open()?;
         self.0.mover.before_open(&identity).await?;
-        let found = if may_exist { self.find(&identity).await? } else { None };
+        let found = if may_exist { self.find_or_salvage(&identity).await? } else { None };
         let log = match found {
             Some((dir, found)) => load::open(dir, identity, spec.config, found).await?,
             None => {
@@ -110,17 +116,47 @@ impl Store {
         drop(permit);
         // A later start with another data folder offline has to find this log, or must assume that it is in there.
         if self.0.dirs.len() > 1 && log.state.borrow().disk.folder.is_none() && !log.dir.room.is_full() {
-            log.state.borrow_mut().disk.edited = true;
-            // A failure shows as the log's own.
-            let _ = writer::checkpoint(&log).await;
+            self.first_checkpoint(&log).await;
         }
         Ok(Log(log))
+    }
+
+    /// Gives a new log its folder. If that has to wait for space, it goes on after this returns.
+    async fn first_checkpoint(&self, log: &Rc<Replica>) {
+        let shared = &self.0.shared;
+        log.state.borrow_mut().disk.edited = true;
+        let (has_ended, ended) = (Rc::new(Cell::new(false)), Rc::new(Signal::default()));
+        shared.spawn(Priority::Foreground, {
+            let (log, has_ended, ended) = (log.clone(), has_ended.clone(), ended.clone());
+            async move {
+                // A failure shows as the log's own.
+                let _ = writer::checkpoint(&log).await;
+                has_ended.set(true);
+                ended.notify();
+            }
+        });
+        // Writers that wait in another data folder may hold every permit.
+        let is_stalled = || {
+            log.dir.room.is_stalled()
+                || self.0.dirs.iter().any(|(dir, _)| dir.room.is_stalled()) && shared.writers.try_take().is_none()
+        };
+        while !has_ended.get() && !is_stalled() {
+            shared.wait(&ended, shared.runtime().now() + STALL_POLL, || has_ended.get()).await;
+        }
     }
 
     /// Starts to move a log to `root`, one of [`StoreConfig::dirs`], and ends any move of it to another. The choice is
     /// durable when this returns; [`Store::usage`] shows the progress.
     pub async fn move_log(&self, log: &Log, root: PathBuf) -> Result<(), LogError> {
         self.0.shared.run_to_end(self.0.mover.clone().request(log.0.clone(), root)).await
+    }
+
+    /// A log that is nowhere may have been on its way out of a data folder that has since been given up.
+    async fn find_or_salvage(&self, identity: &Identity) -> Result<Option<(&Rc<Dir>, folder::Found)>, LogError> {
+        match self.find(identity).await? {
+            None if self.0.mover.salvage(identity).await? => self.find(identity).await,
+            found => Ok(found),
+        }
     }
 
     /// Fails rather than say that there is no such log, if it may be in a data folder that cannot be searched.
@@ -144,30 +180,33 @@ impl Store {
         copies.pop().map_or(doubt, |(dir, found)| dir.check().map(|()| Some((dir, found))))
     }
 
-    /// Where a new log goes. If there is a choice, it passes over a disk that has failed unnoticed.
+    /// Where a new log goes. If there is a choice, it passes over a disk that has failed or filled unnoticed.
     async fn place(&self, identity: &Identity) -> Result<&Rc<Dir>, LogError> {
+        let mut without_space = Vec::new();
         loop {
-            let dir = self.emptiest_dir()?;
-            if self.0.dirs.len() == 1 || dir.room.is_full() {
+            let dir = self.emptiest_dir(&without_space)?;
+            if self.0.dirs.len() == 1 || dir.room.is_full() || without_space.contains(&&dir.root) {
                 return Ok(dir);
             }
             // Logs that are placed meanwhile have to see this one.
             dir.log_count.update(|count| count + 1);
-            let created = dir.shared.files.create_dir(&identity.aside(&dir.root)).await;
+            let created = dir.shared.plain_files.create_dir(&identity.aside(&dir.root)).await;
             dir.log_count.update(|count| count - 1);
             match created {
                 Ok(()) => return Ok(dir),
+                Err(error) if error.is_lack_of_space() => without_space.push(&dir.root),
                 Err(error) => dir.fail(&error),
             }
         }
     }
 
-    fn emptiest_dir(&self) -> Result<&Rc<Dir>, LogError> {
+    fn emptiest_dir(&self, without_space: &[&PathBuf]) -> Result<&Rc<Dir>, LogError> {
         // Shards break ties differently, so that their first logs spread too.
         let (dirs, shard) = (&self.0.dirs, self.0.shared.config.shard.index());
         let rotated = dirs.iter().cycle().skip(shard).take(dirs.len()).map(|(dir, _)| dir);
+        let is_full = |dir: &Dir| dir.room.is_full() || without_space.contains(&&dir.root);
         let best = rotated
-            .min_by_key(|dir| (dir.failure().is_some(), dir.room.is_full(), dir.log_count.get()))
+            .min_by_key(|dir| (dir.failure().is_some(), is_full(dir), dir.log_count.get()))
             .ok_or(LogError::Closed)?;
         best.check().map(|()| best)
     }

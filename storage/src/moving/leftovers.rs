@@ -4,6 +4,7 @@
 //! |---|---|
 //! | a future copy, and a departure with its ticket | the copy is put in force when the log is opened |
 //! | a future copy alone | the log is where it was, and the move starts again |
+//! | a future copy, and the log nowhere | the copy is put in force if it has a checkpoint, and else set aside |
 //! | a departure alone | it goes, unless an offline data folder may have its copy |
 
 use std::cell::RefCell;
@@ -17,7 +18,7 @@ use super::marks::{self, Departure, FutureCopy};
 use super::{Dirs, handover};
 use crate::dir::Dir;
 use crate::error::LogError;
-use crate::log::{Identity, ReplicaKey};
+use crate::log::{Identity, ReplicaKey, folder};
 
 /// Each shard reads all of them, and acts on those of the logs that it opens.
 #[derive(Default)]
@@ -57,6 +58,38 @@ impl Leftovers {
         handover::arrive(&target, &target.root.join(copy.name()), identity).await?;
         self.copies.borrow_mut().retain(|(_, other)| other.ticket != copy.ticket);
         Ok(())
+    }
+
+    /// Saves the copies of a log that is in no data folder, and says whether one of them is now in force.
+    pub async fn salvage(&self, identity: &Identity) -> Result<bool, LogError> {
+        let copies: Vec<_> =
+            self.copies.borrow().iter().filter(|(_, copy)| copy.key == identity.key).cloned().collect();
+        let mut is_in_force = false;
+        for (dir, copy) in copies {
+            let (files, path) = (&dir.shared.files, dir.root.join(copy.name()));
+            // A killed process may have left names in it that are not yet durable.
+            files.sync_dir(&path).await?;
+            // A copy gets its checkpoint last, once all else in it is durable.
+            if !is_in_force && folder::owner(&files.list(&path).await?) == Some(identity.key) {
+                let home = handover::arrive(&dir, &path, identity).await?;
+                tracing::warn!(
+                    "{home:?} is now the copy that a move made, since the folder that it was moving from is gone; \
+                     it lacks any records that were written there after the copy"
+                );
+                is_in_force = true;
+            } else {
+                let kept = dir.root.join(copy.orphaned_name());
+                files.rename(&path, &kept).await?;
+                files.sync_dir(&dir.root).await?;
+                tracing::error!(
+                    "the folder that {:?} was moving from is gone, and its unfinished copy is not used; it is kept in \
+                     {kept:?} until you remove it",
+                    identity.home(&dir.root)
+                );
+            }
+            self.copies.borrow_mut().retain(|(_, other)| other.ticket != copy.ticket);
+        }
+        Ok(is_in_force)
     }
 
     /// Takes the copies of a log that has been found in force elsewhere.

@@ -9,6 +9,7 @@ use crate::log::ReplicaKey;
 
 const FUTURE: &str = "future";
 const DEPARTED: &str = "departed";
+const ORPHANED: &str = "orphaned";
 
 /// The copy in the target. It counts for nothing until a [`Departure`] has the same ticket.
 #[derive(Clone, Copy)]
@@ -21,6 +22,11 @@ pub(super) struct FutureCopy {
 impl FutureCopy {
     pub fn name(&self) -> String {
         format!("{:016x}.{}", self.ticket, self.key.name(FUTURE))
+    }
+
+    /// For a copy that is left to the operator. It is no mark, and without a checkpoint no stray either.
+    pub fn orphaned_name(&self) -> String {
+        format!("{:016x}.{}", self.ticket, self.key.name(ORPHANED))
     }
 
     pub fn parse(name: &str) -> Option<FutureCopy> {

@@ -70,6 +70,11 @@ impl Mover {
         self.leftovers.finish(identity).await
     }
 
+    /// Saves the copies of a log that is in no data folder, and says whether one of them is now in force.
+    pub async fn salvage(&self, identity: &Identity) -> Result<bool, LogError> {
+        self.leftovers.salvage(identity).await
+    }
+
     /// Starts again a move that the last run had not decided.
     pub fn after_open(self: &Rc<Self>, log: &Rc<Replica>) {
         for (target, copy) in self.leftovers.take(log.identity.key) {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use bobbin_protocol::Offset;
 use bobbin_protocol::batch::{BatchBuilder, Compression};
 use bobbin_storage::env::{Env, Priority};
+use bobbin_storage::sim::Operation;
 use bobbin_storage::{Compaction, Durability, Log, LogSpec, Retention, Store, StoreConfig};
 use fastrand::Rng;
 use futures_util::future::join3;
@@ -166,6 +167,38 @@ fn one_failure_at_any_step_in_the_target_loses_nothing() {
         assert!(rig.read_all(&log).unwrap() == bytes && copies(&rig).len() == 1, "failure {failing}");
     }
     assert!(abandoned > 20);
+}
+
+#[test]
+fn giving_up_the_source_keeps_the_copy() {
+    for is_complete in [true, false] {
+        let mut rig = Rig::with_dirs(1, &DIRS);
+        let (store, log, bytes) = filled(&mut rig);
+        rig.disk.fail(|operation, path| operation == Operation::Rename && path == Path::new("/a/topic-0"));
+        ask(&rig, &store, &log, "/b");
+        let segments_in_b = |rig: &Rig| rig.files_ending(".log").iter().filter(|path| path.starts_with("/b")).count();
+        while segments_in_b(&rig) < 3 {
+            assert!(rig.sim.run_steps(1));
+        }
+        if is_complete {
+            rig.pause();
+            assert!(store.usage()[0].is_offline);
+        }
+        rig.config.dirs.remove(0);
+        let store = rig.start();
+        rig.open(&store, spec());
+        rig.pause();
+        let (store, log) = after_power_loss(&mut rig);
+        assert!(marks(&rig).is_empty());
+        if is_complete {
+            assert!(places(&store) == only_in("/b") && rig.read_all(&log).unwrap() == bytes);
+        } else {
+            rig.sim.block_on(store.remove_strays(|_| false));
+            let kept = copies(&rig).into_iter().find(|path| path.to_string_lossy().ends_with(".orphaned")).unwrap();
+            let first = rig.disk.contents(kept.join("00000000000000000000.log"));
+            assert!(log.end_offset() == Offset(0) && !first.is_empty() && bytes.starts_with(&first));
+        }
+    }
 }
 
 #[test]

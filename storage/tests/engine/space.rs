@@ -1,11 +1,12 @@
 //! A disk that fills up, slowly through our own appends or all at once through another process.
 
 use std::cell::Cell;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use bobbin_storage::env::{Caching, Open};
+use bobbin_storage::env::{Caching, DirEntry, Disk, Env, File, LocalFuture, Open, Space};
 use bobbin_storage::sim::Operation;
 use bobbin_storage::{Durability, Log, LogError, Store};
 
@@ -207,6 +208,75 @@ fn node_replays_its_journal_on_a_disk_with_no_free_byte() {
             }
         }
     });
+}
+
+/// A disk on which no partition's folder can be made in `/a`.
+struct NoInodes(Rc<dyn Disk>);
+
+impl Disk for NoInodes {
+    fn create_dir(&self, path: &Path) -> LocalFuture<io::Result<()>> {
+        if path.starts_with("/a") && path.extension().is_some() {
+            return Box::pin(async { Err(ErrorKind::StorageFull.into()) });
+        }
+        self.0.create_dir(path)
+    }
+
+    fn open(&self, path: &Path, open: Open, caching: Caching) -> LocalFuture<io::Result<Rc<dyn File>>> {
+        self.0.open(path, open, caching)
+    }
+
+    fn list(&self, path: &Path) -> LocalFuture<io::Result<Vec<DirEntry>>> {
+        self.0.list(path)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> LocalFuture<io::Result<()>> {
+        self.0.rename(from, to)
+    }
+
+    fn remove_file(&self, path: &Path) -> LocalFuture<io::Result<()>> {
+        self.0.remove_file(path)
+    }
+
+    fn remove_dir(&self, path: &Path) -> LocalFuture<io::Result<()>> {
+        self.0.remove_dir(path)
+    }
+
+    fn sync_dir(&self, path: &Path) -> LocalFuture<io::Result<()>> {
+        self.0.sync_dir(path)
+    }
+
+    fn space(&self, path: &Path) -> LocalFuture<io::Result<Space>> {
+        self.0.space(path)
+    }
+}
+
+#[test]
+fn making_a_log_never_waits_for_space() {
+    for (dirs, checkpoint_count) in [(&["/b"][..], 1), (&["/a", "/b"], 2), (&["/b", "/c"], 3)] {
+        let mut rig = Rig::with_dirs(0, dirs);
+        rig.disk.set_capacity(CAPACITY_BYTES);
+        // One writer permit.
+        rig.config.max_open_files = 4;
+        let env = rig.new_process();
+        let env = Env { disk: Rc::new(NoInodes(env.disk)), ..env };
+        let store = rig.sim.block_on(rig::start(env, rig.config.clone(), 1)).unwrap().remove(0);
+        let create = |index| rig.sim.block_on(store.create_log(spec(index))).unwrap();
+        let first = create(0);
+        assert!(rig.files_ending(".checkpoint").iter().all(|path| path.starts_with("/b")));
+        for ballast in rig.files_ending(".ballast") {
+            rig.sim.block_on(rig.process.env().disk.remove_file(&ballast)).unwrap();
+        }
+        if dirs.len() == 1 {
+            stall(&rig, &first);
+        } else {
+            take_all_space(&rig);
+        }
+        let _logs = [1, 2].map(create);
+        give_space_back(&rig);
+        rig.sim.run_for(NOTICE);
+        assert!(rig.files_ending(".checkpoint").len() >= checkpoint_count, "{dirs:?}");
+        assert_eq!((store.stats().logs, store.stats().offline_dirs), (3, 0));
+    }
 }
 
 #[test]
