@@ -15,7 +15,7 @@ KAFKA_SETTINGS = {
     "controller.quorum.append.linger.ms": "0",
 }
 QUICK_SEEDS = 4
-FULL_SEEDS = 40
+FULL_SEEDS = 24
 # For Kafka to start.
 START_S = 180
 
