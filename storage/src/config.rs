@@ -154,7 +154,7 @@ pub struct LogConfig {
     pub segment_index_bytes: u64,
     pub segment_ms: i64,
     pub segment_jitter_ms: i64,
-    /// Values under 32 KiB count as 32 KiB: a smaller direct read is hardly faster.
+    /// Taken as at least 32 KiB, since a smaller direct read is hardly faster, and at most 1 MiB.
     pub index_interval_bytes: u32,
     /// With [`Durability::PageCache`], every so many records wait for a sync.
     pub flush_messages: i64,

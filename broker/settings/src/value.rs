@@ -47,6 +47,7 @@ impl Value {
         match (rule, self) {
             (Rule::Between(least, most), Value::Number(number)) => within(*number, least, most),
             (Rule::Fraction(most), Value::Double(number)) => within(*number, 0.0, most),
+            (Rule::Positive, Value::Double(number)) => require(*number > 0.0, "Value must be more than 0"),
             (Rule::GzipLevel, Value::Number(level)) => require(matches!(level, -1 | 1..=9), GZIP_LEVELS),
             (Rule::OneOf(choices), Value::Text(text)) => one_of(choices, text),
             (Rule::OneOf(choices), Value::List(items)) => items.iter().try_for_each(|item| one_of(choices, item)),

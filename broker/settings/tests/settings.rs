@@ -223,3 +223,12 @@ fn a_setting_in_milliseconds_shows_the_one_in_hours_that_it_hides() {
     let names: Vec<_> = setting.synonyms.iter().map(|synonym| synonym.name).collect();
     assert_eq!(names, ["log.retention.ms", "log.retention.hours"]);
 }
+
+#[test]
+fn values_that_would_stop_the_cleaner_are_refused() {
+    for key in ["log.cleaner.dedupe.buffer.size", "log.cleaner.io.max.bytes.per.second"] {
+        for value in ["0", "-1"] {
+            assert_says(&refusal(&format!("{key}={value}")), &[key, "must be"]);
+        }
+    }
+}

@@ -43,12 +43,12 @@ impl<'a> Draft<'a> {
         Ok(Draft { log, file, segment, largest_batch_bytes: 0, at, unwritten, written_bytes: 0, skipped: None })
     }
 
-    /// Whether it would still make a proper segment if nothing of `source` were removed.
-    pub fn has_room_for(&self, source: &Source) -> bool {
+    /// Whether it would still make a proper segment, within `usable_bytes`, if nothing of `source` were removed.
+    pub fn has_room_for(&self, source: &Source, usable_bytes: u64) -> bool {
         let (len, config) = (self.segment.len + source.view.len, self.log.state.borrow().config);
         // A segment expires by its newest record, so merging without end would keep the oldest for ever.
         let span_ms = source.latest_ms.saturating_sub(self.segment.first_timestamp);
-        len <= config.segment_bytes
+        len <= config.segment_bytes.min(usable_bytes)
             && self.segment.index.file_bytes_for(len) <= config.segment_index_bytes
             && config.retention.is_none_or(|retention| retention.ms < 0 || span_ms <= retention.ms)
             && source.end - self.segment.base <= i64::from(i32::MAX)
@@ -93,19 +93,19 @@ impl<'a> Draft<'a> {
         let mut blocks = std::mem::replace(&mut self.unwritten, AlignedBuf::with_capacity(WRITE_BYTES));
         let len = blocks.len();
         blocks.set_len(len.next_multiple_of(BLOCK_BYTES));
-        self.check_space(blocks.len() as u64).await?;
+        if usable_bytes(self.log).await? < blocks.len() as u64 {
+            return Err(ErrorKind::StorageFull.into()).doing("write", &self.file.path);
+        }
         self.file.write(self.written_bytes, vec![blocks.freeze()], Written::ToKernel).await?;
         self.written_bytes += len as u64;
         self.log.shared().count(|stats| stats.compaction_written_bytes += len as u64);
         pace.transfer(len).await
     }
+}
 
-    async fn check_space(&self, needed_bytes: u64) -> Result<(), LogError> {
-        let root = &self.log.dir.root;
-        let space = self.log.shared().files.0.disk.space(root).await.doing("find the free space of", root)?;
-        if space.free_bytes < needed_bytes + upkeep_bytes(space.total_bytes) {
-            return Err(ErrorKind::StorageFull.into()).doing("write", &self.file.path);
-        }
-        Ok(())
-    }
+/// The free space on the log's disk that a draft may take.
+pub(super) async fn usable_bytes(log: &Replica) -> Result<u64, LogError> {
+    let root = &log.dir.root;
+    let space = log.shared().files.0.disk.space(root).await.doing("find the free space of", root)?;
+    Ok(space.free_bytes.saturating_sub(upkeep_bytes(space.total_bytes)))
 }

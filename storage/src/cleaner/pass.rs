@@ -8,7 +8,7 @@ use bobbin_protocol::Offset;
 use bobbin_protocol::batch::BatchHeader;
 use bytes::Bytes;
 
-use super::draft::Draft;
+use super::draft::{self, Draft};
 use super::map::OffsetMap;
 use super::pace::Pace;
 use super::plan::{self, Plan};
@@ -133,9 +133,14 @@ impl Pass<'_> {
 
     /// Makes one segment of the first few `sources`, and says how many that took.
     async fn replace_some(&self, sources: &[Source], sieve: &Sieve) -> Result<usize, LogError> {
+        let usable_bytes = draft::usable_bytes(self.log).await?;
+        // On a full disk, a large clean segment must not stand between the pass and the garbage behind it.
+        if sources[0].view.len > usable_bytes && self.is_clean(&sources[0], sieve).await? {
+            return swap::keep(self.log, &sources[0], sieve.end).map(|()| 1);
+        }
         let mut draft = Draft::create(self.log, &sources[0]).await?;
         let replaced = async {
-            let count = self.fill(&mut draft, sources, sieve).await?;
+            let count = self.fill(&mut draft, sources, sieve, usable_bytes).await?;
             draft.finish(self.pace).await.map(|()| count)
         };
         match replaced.await {
@@ -147,9 +152,28 @@ impl Pass<'_> {
         }
     }
 
-    async fn fill(&self, draft: &mut Draft<'_>, sources: &[Source], sieve: &Sieve) -> Result<usize, LogError> {
+    /// Whether the sieve leaves every batch of `source` as it is.
+    async fn is_clean(&self, source: &Source, sieve: &Sieve) -> Result<bool, LogError> {
+        let mut reader = SegmentReader::new(self.log, source.view, Slot::first(source.view.key.base), READ_BYTES);
+        while let Some((header, bytes)) = self.next_batch(&mut reader).await? {
+            if sieve.sift(header, bytes.clone(), self.pace).await?.bytes != bytes {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn fill(
+        &self,
+        draft: &mut Draft<'_>,
+        sources: &[Source],
+        sieve: &Sieve,
+        usable_bytes: u64,
+    ) -> Result<usize, LogError> {
         let mut count = 0;
-        while let Some(source) = sources.get(count).filter(|source| count == 0 || draft.has_room_for(source)) {
+        while let Some(source) =
+            sources.get(count).filter(|source| count == 0 || draft.has_room_for(source, usable_bytes))
+        {
             let mut reader = SegmentReader::new(self.log, source.view, Slot::first(source.view.key.base), READ_BYTES);
             while let Some((header, bytes)) = self.next_batch(&mut reader).await? {
                 let sifted = sieve.sift(header, bytes, self.pace).await?;

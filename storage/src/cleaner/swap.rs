@@ -49,6 +49,16 @@ pub(super) async fn commit(
     tidy(log, &path, sources).await.inspect_err(fail)
 }
 
+/// Counts `source` as cleaned, as it stands. A later checkpoint stores that.
+pub(super) fn keep(log: &Replica, source: &Source, mapped_end: Offset) -> Result<(), LogError> {
+    let contents = &mut log.state.borrow_mut().contents;
+    if contents.key(source.view.key.base) != source.view.key {
+        return Err(LogError::Closed);
+    }
+    contents.cleaned = contents.cleaned.max(mapped_end.min(source.end));
+    Ok(())
+}
+
 /// `None` if the log no longer has all of `sources`, is no longer compacted, or is being moved.
 fn exchange(log: &Replica, draft: Draft<'_>, sources: &[Source], mapped_end: Offset) -> Option<()> {
     let (state, base) = (&mut *log.state.borrow_mut(), draft.segment.base);

@@ -30,6 +30,8 @@ const SLOT_BYTES: usize = 32;
 
 /// A direct read of this much takes hardly longer than one of a block.
 const STRIDE_MIN_BYTES: u32 = 32 << 10;
+/// Every read from disk takes in, and checks, up to a stride before what it wants.
+const STRIDE_MAX_BYTES: u32 = 1 << 20;
 
 const REBUILD_READ_BYTES: usize = 1 << 20;
 
@@ -82,7 +84,12 @@ pub(crate) struct Index {
 
 impl Index {
     pub fn new(interval_bytes: u32, salt: u32) -> Index {
-        Index { stride_bytes: interval_bytes.max(STRIDE_MIN_BYTES), salt, saved: 0, fresh: Vec::new() }
+        Index {
+            stride_bytes: interval_bytes.clamp(STRIDE_MIN_BYTES, STRIDE_MAX_BYTES),
+            salt,
+            saved: 0,
+            fresh: Vec::new(),
+        }
     }
 
     pub fn saved_for(self, segment_len: u64) -> Index {
@@ -263,4 +270,14 @@ fn decode(view: &SegmentView, number: usize, stored: &[u8; SLOT_BYTES]) -> Optio
         gaps: fields.u32()?,
     };
     (encode(view, number, &slot) == *stored).then_some(slot)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_setting_makes_a_read_take_in_a_whole_segment() {
+        assert_eq!([0, u32::MAX].map(|interval| Index::new(interval, 0).stride_bytes), [32 << 10, 1 << 20]);
+    }
 }

@@ -535,3 +535,19 @@ fn the_cleaner_keeps_to_its_rate_and_does_not_hold_up_a_stop() {
     case.restart();
     case.check();
 }
+
+#[test]
+fn on_a_full_disk_the_pass_reaches_garbage_behind_a_clean_segment_too_large_to_copy() {
+    const SEGMENT_BYTES: u64 = 1 << 20;
+    let mut case = Case::new(1, SEGMENT_BYTES);
+    let value = "v".repeat(100_000);
+    (0..10).for_each(|number| case.put(&[(&format!("live-{number}"), Some(&value))]));
+    (0..21).for_each(|_| case.put(&[("overwritten", Some(&value))]));
+    case.rig.sim.run_for(Duration::from_secs(40));
+    let space = case.rig.sim.block_on(case.rig.process.env().disk.space(Path::new("/data"))).unwrap();
+    // Compaction leaves the last MiB alone, so it has half a segment.
+    case.rig.disk.set_capacity(space.total_bytes - space.free_bytes + (1 << 20) + SEGMENT_BYTES / 2);
+    case.clean_all();
+    assert_eq!(case.store.stats().failed_compactions, 0);
+    assert!(case.stored() == latest(&case.written));
+}

@@ -114,10 +114,11 @@ table! {
             "Whether topics are compacted at all.";
         LOG_CLEANER_BACKOFF_MS: i64 = long("log.cleaner.backoff.ms").or("15000").at_least(0).dynamic(),
             "How long the cleaner rests when no partition is due.";
-        LOG_CLEANER_DEDUPE_BUFFER_SIZE: i64 = long("log.cleaner.dedupe.buffer.size").or("134217728").dynamic(),
+        LOG_CLEANER_DEDUPE_BUFFER_SIZE: i64 = long("log.cleaner.dedupe.buffer.size").or("134217728")
+            .at_least(1_048_576).dynamic(),
             "The most memory for the cleaner's maps of keys, over all shards. A small memory.bytes leaves less.";
         LOG_CLEANER_IO_MAX_BYTES_PER_SECOND: f64 = double("log.cleaner.io.max.bytes.per.second")
-            .or("1.7976931348623157E308").dynamic(),
+            .or("1.7976931348623157E308").rule(Rule::Positive).dynamic(),
             "How fast the cleaner may read and write, over all shards.";
         LOG_CLEANER_DELETE_RETENTION_MS: i64 = long("log.cleaner.delete.retention.ms").or("86400000").at_least(0)
             .dynamic(),

@@ -23,6 +23,8 @@ pub(crate) enum Rule {
     Between(i64, i64),
     /// From zero to this.
     Fraction(f64),
+    /// A double above zero.
+    Positive,
     /// For a list, each item.
     OneOf(&'static [&'static str]),
     AnyCaseOf(&'static [&'static str]),

@@ -50,6 +50,7 @@ fn range(rule: Rule) -> String {
         Rule::Between(least, i64::MAX) => format!(", from {least}"),
         Rule::Between(least, most) => format!(", {least} to {most}"),
         Rule::Fraction(most) => format!(", 0 to {most}"),
+        Rule::Positive => ", above 0".to_owned(),
         Rule::OneOf(choices) | Rule::AnyCaseOf(choices) => format!(": {}", choices.join(", ")),
         Rule::GzipLevel => ", 1 to 9, or -1".to_owned(),
         Rule::Any | Rule::Replicas | Rule::Cpus | Rule::Address | Rule::ClusterId => String::new(),
