@@ -102,7 +102,8 @@ def idempotent_producer_keeps_order(target: Target) -> None:
 
 
 def records_keep_every_field(target: Target) -> None:
-    topic, sender = target.admin.create_topic(1), Sender(target)
+    # These timestamps are long past the default retention.
+    topic, sender = target.admin.create_topic(1, {"retention.ms": "-1"}), Sender(target)
     headers: list[tuple[str, str | bytes | None]] = [("twice", b"1"), ("twice", b"\x00\xff"), ("null", None)]
     sent = [(b"key", bytes(range(256)) * 3500, 1_700_000_000_002), (None, b"", 1_700_000_000_001), (b"", None, 5)]
     for key, value, timestamp_ms in sent:
