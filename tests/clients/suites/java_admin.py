@@ -48,7 +48,7 @@ def changes_broker_settings(target: Target) -> None:
     expect_equal("a topic's inherited setting", inherited, expected)
     for entity in one, everyone:
         _alter(target, entity, "--delete-config", key)
-    expect(key not in _settings(target, *everyone), "the cluster's default is still there")
+    expect_equal("the cluster's defaults", list(_settings(target, *everyone)), ["min.insync.replicas"])
 
 
 def changes_log_levels(target: Target) -> None:

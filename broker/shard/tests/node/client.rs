@@ -16,8 +16,10 @@ use bytes::Bytes;
 pub const TOPIC: &str = "events";
 const PRODUCE_VERSION: i16 = 12;
 
+/// Without retention, since every record here has the timestamp 0.
 pub fn settings(durability: &str) -> BrokerSettings {
-    BrokerSettings::from_pairs(&[("log.dirs", "/data"), ("log.durability", durability)]).unwrap()
+    let pairs = [("log.dirs", "/data"), ("log.durability", durability), ("log.retention.ms", "-1")];
+    BrokerSettings::from_pairs(&pairs).unwrap()
 }
 
 pub async fn create_topic(shard: &Rc<Shard>, partitions: i32, configs: &[(&'static str, &'static str)]) {
