@@ -68,8 +68,7 @@ fn bind(address: SocketAddr, settings: &BrokerSettings) -> io::Result<(TcpListen
     if address.is_ipv6() {
         socket.set_only_v6(false)?;
     }
-    // Accepted sockets inherit these, which saves four system calls on each.
-    socket.set_tcp_nodelay(true)?;
+    // Accepted sockets inherit these, which saves three system calls on each.
     socket.set_keepalive(true)?;
     if let Ok(bytes) = usize::try_from(settings.get(&keys::SOCKET_RECEIVE_BUFFER_BYTES)) {
         socket.set_recv_buffer_size(bytes)?;

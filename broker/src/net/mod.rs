@@ -6,20 +6,19 @@ mod listener;
 mod pipeline;
 mod watchdog;
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use bobbin_settings::keys;
 use bobbin_shard::{Budget, Shard};
 use bobbin_storage::env::{Priority, Signal};
-use slab::Slab;
 
 pub(crate) use listener::{Accepted, BindError, Bound, Placement};
 
 use crate::api::SessionSlots;
 use crate::metrics::Counters;
-use crate::reactor::{Reactor, Socket};
+use crate::reactor::Reactor;
 
 /// How long a client may keep memory idle, in a request that is parked or slow to arrive, while others wait for it.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -38,9 +37,9 @@ pub(crate) struct Network {
     max_request_bytes: usize,
     max_idle: Option<Duration>,
     session_slots: Rc<SessionSlots>,
-    sockets: RefCell<Slab<Rc<Socket>>>,
+    open_connections: Cell<usize>,
     closing: Cell<bool>,
-    /// Tells of `closing`, and after that of each socket that goes.
+    /// Tells of `closing`, and after that of each connection that ends.
     closed: Signal,
 }
 
@@ -60,7 +59,7 @@ impl Network {
             max_request_bytes: settings.get(&keys::SOCKET_REQUEST_MAX_BYTES) as usize,
             max_idle: u64::try_from(settings.get(&keys::CONNECTIONS_MAX_IDLE_MS)).ok().map(Duration::from_millis),
             session_slots: SessionSlots::new(session_slots.unwrap_or(0)),
-            sockets: RefCell::default(),
+            open_connections: Cell::new(0),
             closing: Cell::new(false),
             closed: Signal::default(),
             shard,
@@ -79,13 +78,13 @@ impl Network {
     /// Serves a connection on this shard until it ends.
     pub fn adopt(self: &Rc<Self>, accepted: Accepted) {
         let Accepted { stream, address, listener, seat } = accepted;
-        let socket = Rc::new(self.reactor.socket(stream));
-        let key = self.sockets.borrow_mut().insert(socket.clone());
+        let socket = self.reactor.socket(stream);
+        self.open_connections.update(|count| count + 1);
         let network = self.clone();
         self.spawn(async move {
             network.unless_closing(connection::serve(&network, &socket, listener, address)).await;
             socket.shutdown();
-            network.sockets.borrow_mut().remove(key);
+            network.open_connections.update(|count| count - 1);
             drop(seat);
             if network.closing.get() {
                 network.closed.notify();
@@ -97,7 +96,7 @@ impl Network {
     pub async fn close(&self) {
         self.closing.set(true);
         self.closed.notify();
-        self.closed.until(|| self.sockets.borrow().is_empty().then_some(())).await;
+        self.closed.until(|| (self.open_connections.get() == 0).then_some(())).await;
     }
 
     /// Resolves when the holder of a credit has had its time, and another connection is waiting for `budget`.
