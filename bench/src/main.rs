@@ -1,0 +1,3 @@
+//! The `bobbin-bench` command.
+
+fn main() {}
