@@ -44,9 +44,17 @@ pub(crate) struct Call {
 
 /// What handlers know about a connection.
 pub(crate) struct Client {
-    pub listener: String,
+    pub listener: Entrance,
     pub address: SocketAddr,
     pub fetch_sessions: Sessions,
+}
+
+/// The listener that a connection came in by.
+#[derive(Clone)]
+pub(crate) struct Entrance {
+    pub name: String,
+    /// If so, the client takes the connection's shard for a broker, and the connection must stay on that shard.
+    pub is_shard_aware: bool,
 }
 
 /// One line of the table.

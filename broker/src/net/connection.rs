@@ -13,7 +13,7 @@ use super::Network;
 use super::frames::{Frame, Frames};
 use super::pipeline::Pipeline;
 use super::watchdog::{self, Activity};
-use crate::api::{self, Client, Refusal, Sessions, Started};
+use crate::api::{self, Client, Entrance, Refusal, Sessions, Started};
 use crate::reactor::Socket;
 
 /// A connection has one barrier at a time, and one as small as this counts as part of the connection.
@@ -41,7 +41,7 @@ pub(super) enum Closed {
     NotReading(Duration),
 }
 
-pub(super) async fn serve(network: &Network, socket: &Socket, listener: String, address: SocketAddr) {
+pub(super) async fn serve(network: &Network, socket: &Socket, listener: Entrance, address: SocketAddr) {
     let client = Rc::new(Client { listener, address, fetch_sessions: Sessions::new(network.session_slots.clone()) });
     let (pipeline, activity) = (Pipeline::default(), Activity::default());
     let read = async {

@@ -10,6 +10,7 @@ use bobbin_protocol::ShardId;
 use bobbin_settings::{BrokerSettings, Listener, keys};
 use socket2::{Domain, SockRef, Socket, Type};
 
+use crate::api::Entrance;
 use crate::reactor::Reactor;
 
 /// Accepting fails when descriptors or memory run out, and trying again at once would spin.
@@ -87,7 +88,7 @@ fn bind(address: SocketAddr, settings: &BrokerSettings) -> io::Result<(TcpListen
 pub(crate) struct Accepted {
     pub(super) stream: TcpStream,
     pub(super) address: SocketAddr,
-    pub(super) listener: String,
+    pub(super) listener: Entrance,
     pub(super) seat: Seat,
 }
 
@@ -104,7 +105,8 @@ pub(super) async fn accept(reactor: &Reactor, bound: Bound, placement: Placement
             Ok((stream, address)) => {
                 let seat = placement.seat(SockRef::from(&stream).cpu_affinity().ok());
                 let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-                hand_over(Accepted { stream, address, listener: bound.name.clone(), seat });
+                let listener = Entrance { name: bound.name.clone(), is_shard_aware: false };
+                hand_over(Accepted { stream, address, listener, seat });
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {

@@ -30,7 +30,7 @@ fn describe(call: &Call, request: &DescribeClusterRequest) -> DescribeClusterRes
     DescribeClusterResponse {
         cluster_id: image.cluster_id.clone(),
         controller_id: call.shard.node.0,
-        brokers: view::brokers(&image, &call.client.listener).map(broker).collect(),
+        brokers: view::brokers(&image, &call.client.listener.name).map(broker).collect(),
         cluster_authorized_operations: view::cluster_operations(request.include_cluster_authorized_operations),
         ..DescribeClusterResponse::default()
     }

@@ -26,7 +26,7 @@ pub(super) async fn handle(call: Call, request: MetadataRequest) -> MetadataResp
     let view = View {
         shard: &call.shard,
         image: &image,
-        listener: &call.client.listener,
+        listener: &call.client.listener.name,
         operations: view::topic_operations(request.include_topic_authorized_operations),
     };
     let by_id = |topic: &MetadataRequestTopic| topic.topic_id != Uuid::ZERO;

@@ -24,7 +24,7 @@ struct Refusal(ErrorCode, &'static str);
 pub(super) async fn handle(call: Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
     let prepared = prepare(&call, request.key_type).await;
     let image = call.shard.metadata.image();
-    let find = |key: Str| match prepared.and_then(|()| locate(&image, &key, &call.client.listener)) {
+    let find = |key: Str| match prepared.and_then(|()| locate(&image, &key, &call.client.listener.name)) {
         Ok(found) => Coordinator { key, ..found },
         Err(Refusal(error_code, message)) => Coordinator {
             key,

@@ -61,7 +61,7 @@ fn add_leader_hints(call: &Call, response: &mut FetchResponse) {
         }
     }
     if !leaders.is_empty() {
-        let named = brokers(&image, &call.client.listener).filter(|broker| leaders.contains(&broker.id));
+        let named = brokers(&image, &call.client.listener.name).filter(|broker| leaders.contains(&broker.id));
         let endpoint = |Broker { id, host, port, rack }| NodeEndpoint { node_id: id, host, port, rack };
         response.node_endpoints = named.map(endpoint).collect();
     }
