@@ -1,3 +1,38 @@
-//! The `bobbin-bench` command.
+//! The `bobbin-bench` command: a load generator for any Kafka-protocol cluster, and what is built on it.
+//!
+//! A [`workload::Workload`] goes into [`load::run`] and an [`outcome::Outcome`] comes out. Read those three first.
 
-fn main() {}
+mod admin;
+mod interrupt;
+mod load;
+mod outcome;
+mod workload;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Measures Kafka-protocol clusters.
+#[derive(Parser)]
+#[command(name = "bobbin-bench", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+/// Exit code 1 is left for a verdict: a failed check or a regression.
+const COULD_NOT_RUN: u8 = 2;
+
+fn main() -> ExitCode {
+    dispatch(Arguments::parse().command).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(COULD_NOT_RUN)
+    })
+}
+
+fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {}
+}
