@@ -6,6 +6,7 @@ mod admin;
 mod interrupt;
 mod load;
 mod outcome;
+mod report;
 mod workload;
 
 use std::process::ExitCode;
@@ -21,7 +22,10 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Render saved reports again, joined into one
+    Report(report::Arguments),
+}
 
 /// Exit code 1 is left for a verdict: a failed check or a regression.
 const COULD_NOT_RUN: u8 = 2;
@@ -34,5 +38,7 @@ fn main() -> ExitCode {
 }
 
 fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Report(arguments) => report::run(arguments),
+    }
 }
