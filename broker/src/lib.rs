@@ -18,4 +18,5 @@ mod server;
 
 pub use inspection::Inspection;
 pub use log_levels::LogLevels;
+pub use metrics::CountingAllocator;
 pub use server::{Server, StartError};

@@ -10,11 +10,13 @@ mod signals;
 
 use std::process::ExitCode;
 
+use bobbin_broker::CountingAllocator;
 use clap::{Parser, Subcommand};
+use mimalloc::MiMalloc;
 
 /// Buffers are often freed on another shard than the one that made them, which mimalloc does without a lock.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: CountingAllocator<MiMalloc> = CountingAllocator(MiMalloc);
 
 /// A broker that speaks Apache Kafka's protocol. With no command, it serves with the built-in settings.
 #[derive(Parser)]

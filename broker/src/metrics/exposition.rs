@@ -33,7 +33,7 @@ impl Collector for Scrape {
         let apis = merge_latencies(&snapshots);
         for metric in METRICS {
             let kind = match metric.reading {
-                Reading::Total(_) | Reading::Requests => MetricType::Counter,
+                Reading::Total(_) | Reading::Time(_) | Reading::Requests => MetricType::Counter,
                 Reading::Level(_) => MetricType::Gauge,
                 Reading::Latency => MetricType::Histogram,
             };
@@ -63,6 +63,10 @@ fn encode_family(
     match reading {
         Reading::Total(read) => snapshots.iter().try_for_each(|snapshot| {
             encode_total(family.encode_family(&[("shard", snapshot.shard.0)])?, read(snapshot))
+        }),
+        Reading::Time(read) => snapshots.iter().try_for_each(|snapshot| {
+            let seconds = read(snapshot).as_secs_f64();
+            family.encode_family(&[("shard", snapshot.shard.0)])?.encode_counter::<NoLabelSet, _, f64>(&seconds, None)
         }),
         Reading::Level(read) => snapshots.iter().try_for_each(|snapshot| {
             family.encode_family(&[("shard", snapshot.shard.0)])?.encode_gauge(&read(snapshot))

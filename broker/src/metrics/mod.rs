@@ -2,6 +2,7 @@
 //!
 //! `table` declares every metric, for the scrape and for the reference page.
 
+mod allocations;
 mod counters;
 mod exposition;
 mod table;
@@ -10,6 +11,9 @@ use bobbin_protocol::ShardId;
 use bobbin_shard::Shard;
 use bobbin_storage::StoreStats;
 
+use crate::reactor;
+
+pub use allocations::CountingAllocator;
 pub use counters::Counters;
 pub use exposition::render;
 
@@ -21,16 +25,21 @@ pub struct Snapshot {
     partitions: usize,
     offline_partitions: usize,
     store: StoreStats,
+    reactor: reactor::Stats,
+    allocations: u64,
 }
 
 impl Snapshot {
-    pub fn take(counters: &Counters, shard: &Shard) -> Snapshot {
+    /// Call it on the shard's own thread.
+    pub fn take(counters: &Counters, shard: &Shard, reactor: reactor::Stats) -> Snapshot {
         Snapshot {
             shard: shard.id,
             counters: counters.clone(),
             partitions: shard.partitions.count(),
             offline_partitions: shard.partitions.offline_count(),
             store: shard.partitions.store().map(|store| store.stats()).unwrap_or_default(),
+            reactor,
+            allocations: allocations::on_this_thread(),
         }
     }
 }

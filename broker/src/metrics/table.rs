@@ -1,5 +1,7 @@
 //! Every metric: its name without the `bobbin_` prefix, how it is read, and what it means.
 
+use std::time::Duration;
+
 use super::Snapshot;
 
 pub(super) struct Metric {
@@ -12,6 +14,8 @@ pub(super) struct Metric {
 pub(super) enum Reading {
     /// A counter for each shard.
     Total(fn(&Snapshot) -> u64),
+    /// A counter of seconds for each shard.
+    Time(fn(&Snapshot) -> Duration),
     /// A gauge for each shard.
     Level(fn(&Snapshot) -> u64),
     /// A counter for each API, over all shards.
@@ -37,6 +41,9 @@ metrics! {
         "Open connections.";
     received_bytes: Total(|it| it.counters.received_bytes.get()), "Bytes read from clients.";
     sent_bytes: Total(|it| it.counters.sent_bytes.get()), "Bytes sent to clients.";
+    ring_enters: Total(|it| it.reactor.enters), "Calls of io_uring_enter, which carries the shard's socket and disk I/O.";
+    idle_seconds: Time(|it| it.reactor.idle), "Time that the shard has spent waiting for work.";
+    allocations: Total(|it| it.allocations), "Heap allocations and reallocations on the shard's thread.";
     partitions: Level(|it| it.partitions as u64), "Partitions that the shard leads.";
     offline_partitions: Level(|it| it.offline_partitions as u64), "Partitions whose log is damaged or has failed.";
     offline_log_dirs: Level(|it| it.store.offline_dirs), "Data folders that are missing, or have failed on the shard.";
@@ -73,7 +80,7 @@ mod tests {
 
     fn row(Metric { name, reading, help }: &Metric) -> String {
         let (suffix, kind, label) = match reading {
-            Reading::Total(_) => ("_total", "counter", "shard"),
+            Reading::Total(_) | Reading::Time(_) => ("_total", "counter", "shard"),
             Reading::Level(_) => ("", "gauge", "shard"),
             Reading::Requests => ("_total", "counter", "api"),
             Reading::Latency => ("", "histogram", "api"),

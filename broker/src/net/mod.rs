@@ -17,7 +17,7 @@ use bobbin_storage::env::{Priority, Signal};
 pub(crate) use listener::{Accepted, BindError, Bound, Placement};
 
 use crate::api::SessionSlots;
-use crate::metrics::Counters;
+use crate::metrics::{Counters, Snapshot};
 use crate::reactor::Reactor;
 
 /// How long a client may keep memory idle, in a request that is parked or slow to arrive, while others wait for it.
@@ -26,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// One shard's connections, and what they share.
 pub(crate) struct Network {
     pub shard: Rc<Shard>,
-    pub counters: Counters,
+    counters: Counters,
     reactor: Reactor,
     /// Requests that are being read, and produces until they are answered.
     requests: Rc<Budget>,
@@ -97,6 +97,10 @@ impl Network {
         self.closing.set(true);
         self.closed.notify();
         self.closed.until(|| (self.open_connections.get() == 0).then_some(())).await;
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::take(&self.counters, &self.shard, self.reactor.stats())
     }
 
     /// Resolves when the holder of a credit has had its time, and another connection is waiting for `budget`.

@@ -47,7 +47,6 @@ pub struct Options {
 
 /// What a shard has done since it started.
 #[derive(Clone, Copy, Debug, Default)]
-#[cfg_attr(not(test), allow(dead_code, reason = "no metric shows these"))]
 pub struct Stats {
     /// Calls of `io_uring_enter`.
     pub enters: u64,
@@ -79,7 +78,6 @@ impl Reactor {
         Inbox::new(mailbox)
     }
 
-    #[cfg_attr(not(test), allow(dead_code, reason = "no metric shows these"))]
     pub fn stats(&self) -> Stats {
         self.driver.stats()
     }

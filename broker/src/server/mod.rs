@@ -149,6 +149,6 @@ impl admin::Source for Status {
     }
 
     fn snapshots(&self) -> Option<Vec<Snapshot>> {
-        self.cores.on_each(SCRAPE_TIMEOUT, |network| async move { Snapshot::take(&network.counters, &network.shard) })
+        self.cores.on_each(SCRAPE_TIMEOUT, |network| async move { network.snapshot() })
     }
 }
