@@ -4,7 +4,7 @@
 //! The links need no bound of their own: every job stands for a request that holds a [`crate::Credit`].
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, Waker};
@@ -31,6 +31,7 @@ pub struct Peers {
     links: Box<dyn Links>,
     shard: Weak<Shard>,
     calls: Rc<RefCell<Slab<Call>>>,
+    crossed_bytes: Cell<u64>,
 }
 
 enum Call {
@@ -41,11 +42,23 @@ enum Call {
 
 impl Peers {
     pub(crate) fn new(here: ShardId, links: Box<dyn Links>, shard: Weak<Shard>) -> Peers {
-        Peers { here, links, shard, calls: Rc::default() }
+        Peers { here, links, shard, calls: Rc::default(), crossed_bytes: Cell::new(0) }
     }
 
     pub fn count(&self) -> u16 {
         self.links.count()
+    }
+
+    /// Record bytes that this shard's clients have produced to, or fetched from, other shards.
+    pub fn crossed_bytes(&self) -> u64 {
+        self.crossed_bytes.get()
+    }
+
+    /// Notes record bytes on their way between a client of this shard and a partition of `owner`.
+    pub(crate) fn note_records(&self, owner: ShardId, bytes: usize) {
+        if owner != self.here {
+            self.crossed_bytes.update(|crossed| crossed + bytes as u64);
+        }
     }
 
     /// Has shard `to` run `job`, with no answer.
@@ -126,6 +139,18 @@ pub(crate) fn by_shard<T>(items: impl Iterator<Item = (ShardId, T)>) -> Vec<(Sha
         }
     }
     groups
+}
+
+/// Undoes [`by_shard`]: gives each shard's answers back in the order of `owners`, the shards that the items had.
+pub(crate) fn in_order<T>(
+    owners: impl Iterator<Item = ShardId>,
+    answers: impl IntoIterator<Item = (ShardId, impl IntoIterator<Item = T>)>,
+) -> impl Iterator<Item = T> {
+    let mut answers: Vec<_> = answers.into_iter().map(|(from, answers)| (from, answers.into_iter())).collect();
+    owners.map(move |owner| {
+        let at = answers.binary_search_by_key(&owner, |(from, _)| *from).ok();
+        at.and_then(|at| answers[at].1.next()).expect("each item gets an answer")
+    })
 }
 
 /// Awaits `work` and sends its result back. Most work is done at its first poll, and then needs no task.

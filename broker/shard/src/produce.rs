@@ -8,7 +8,7 @@ use futures_util::future::Either;
 use smallvec::SmallVec;
 
 use crate::partitions::{Admission, Origin, admit};
-use crate::peers::by_shard;
+use crate::peers::{by_shard, in_order};
 use crate::{Partition, PartitionError, Route, Shard};
 
 /// How many faulty records one reply names. Each takes far more room there than in a compressed batch.
@@ -42,6 +42,7 @@ pub fn start(shard: &Rc<Shard>, batches: Few<Batch>, version: i16) -> impl Futur
     if batches.iter().all(|batch| batch.route.shard == shard.id) {
         return Either::Left(start_here(shard, batches, origin));
     }
+    batches.iter().for_each(|batch| shard.peers.note_records(batch.route.shard, batch.records.len()));
     let owners: Vec<_> = batches.iter().map(|batch| batch.route.shard).collect();
     let calls: Vec<_> = by_shard(batches.into_iter().map(|batch| (batch.route.shard, batch)))
         .into_iter()
@@ -50,13 +51,9 @@ pub fn start(shard: &Rc<Shard>, batches: Few<Batch>, version: i16) -> impl Futur
     Either::Right(Box::pin(async move {
         let mut answers = Vec::with_capacity(calls.len());
         for (from, call) in calls {
-            answers.push((from, call.await.into_iter()));
+            answers.push((from, call.await));
         }
-        let next_from = |owner| {
-            let at = answers.binary_search_by_key(&owner, |(from, _)| *from).ok();
-            at.and_then(|at| answers[at].1.next()).expect("each batch gets a receipt")
-        };
-        owners.into_iter().map(next_from).collect()
+        in_order(owners.into_iter(), answers).collect()
     }))
 }
 

@@ -22,6 +22,7 @@ pub use exposition::render;
 pub struct Snapshot {
     shard: ShardId,
     counters: Counters,
+    crossed_bytes: u64,
     partitions: usize,
     offline_partitions: usize,
     store: StoreStats,
@@ -35,6 +36,7 @@ impl Snapshot {
         Snapshot {
             shard: shard.id,
             counters: counters.clone(),
+            crossed_bytes: shard.peers.crossed_bytes(),
             partitions: shard.partitions.count(),
             offline_partitions: shard.partitions.offline_count(),
             store: shard.partitions.store().map(|store| store.stats()).unwrap_or_default(),

@@ -44,6 +44,8 @@ metrics! {
     ring_enters: Total(|it| it.reactor.enters), "Calls of io_uring_enter, which carries the shard's socket and disk I/O.";
     idle_seconds: Time(|it| it.reactor.idle), "Time that the shard has spent waiting for work.";
     allocations: Total(|it| it.allocations), "Heap allocations and reallocations on the shard's thread.";
+    cross_core_record_bytes: Total(|it| it.crossed_bytes),
+        "Record bytes that the shard's clients have produced to, or fetched from, other shards.";
     partitions: Level(|it| it.partitions as u64), "Partitions that the shard leads.";
     offline_partitions: Level(|it| it.offline_partitions as u64), "Partitions whose log is damaged or has failed.";
     offline_log_dirs: Level(|it| it.store.offline_dirs), "Data folders that are missing, or have failed on the shard.";

@@ -19,7 +19,7 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 
 pub(crate) use parked::Parked;
 
-use crate::peers::by_shard;
+use crate::peers::{by_shard, in_order};
 use crate::{PartitionError, Route, Shard};
 
 /// What a consumer wants from one partition.
@@ -79,7 +79,11 @@ pub async fn read(shard: &Rc<Shard>, wants: &[Want], limits: Limits) -> Vec<Answ
     if !limits.max_wait.is_zero() && !is_enough(&shares, limits) {
         wait(shard, &mut shares, limits).await;
     }
-    merge(wants, shares, limits.max_bytes)
+    let answers = merge(wants, shares, limits.max_bytes);
+    for (want, answer) in wants.iter().zip(&answers) {
+        shard.peers.note_records(want.route.shard, answer.as_ref().map_or(0, Found::size_bytes));
+    }
+    answers
 }
 
 /// Reads each share again whenever one of its partitions changes, until there is enough or time is up.
@@ -127,16 +131,16 @@ fn merge(wants: &[Want], mut shares: Vec<Share>, max_bytes: usize) -> Vec<Answer
     if let [only] = shares.as_mut_slice() {
         return std::mem::take(&mut only.answers);
     }
-    let mut shares: Vec<_> = shares.into_iter().map(|share| (share.owner, share.answers.into_iter())).collect();
+    let shares = shares.into_iter().map(|share| (share.owner, share.answers));
+    let answers = in_order(wants.iter().map(|want| want.route.shard), shares);
     let mut taken_bytes = 0;
-    let next = |want: &Want| {
-        let at = shares.binary_search_by_key(&want.route.shard, |(owner, _)| *owner).ok();
-        let mut found = at.and_then(|at| shares[at].1.next()).expect("each want gets an answer")?;
+    let next = |(want, answer): (&Want, Answer)| {
+        let mut found = answer?;
         if taken_bytes > 0 {
             batches::truncate(&mut found.records, want.max_bytes.min(max_bytes.saturating_sub(taken_bytes)));
         }
         taken_bytes += found.size_bytes();
         Ok(found)
     };
-    wants.iter().map(next).collect()
+    wants.iter().zip(answers).map(next).collect()
 }
