@@ -3,6 +3,8 @@
 //! A [`workload::Workload`] goes into [`load::run`] and an [`outcome::Outcome`] comes out. Read those three first.
 
 mod admin;
+mod compare;
+mod host;
 mod interrupt;
 mod load;
 mod outcome;
@@ -23,6 +25,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start Bobbin and Kafka on this machine, and run the same workloads on each
+    Compare(compare::Arguments),
     /// Render saved reports again, joined into one
     Report(report::Arguments),
 }
@@ -39,6 +43,7 @@ fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Compare(arguments) => compare::run(arguments),
         Command::Report(arguments) => report::run(arguments),
     }
 }

@@ -44,14 +44,18 @@ metrics! {
     RecordsPerSecond: "Records per second", Count, Higher;
     BytesPerSecond: "Throughput", BytesPerSecond, Higher;
     RecordsPerCpuSecond: "Records per broker CPU-second", Count, Higher;
+    RecordsPerCoreSecond: "Records per busy second of the broker's core", Count, Higher;
     CpuMicrosPerRecord: "Broker CPU per record", Microseconds, Lower;
     P50Ms: "End-to-end p50", Milliseconds, Lower;
     P99Ms: "End-to-end p99", Milliseconds, Lower;
     P999Ms: "End-to-end p99.9", Milliseconds, Lower;
     AckP50Ms: "Acknowledgement p50", Milliseconds, Lower;
     AckP99Ms: "Acknowledgement p99", Milliseconds, Lower;
+    AckP999Ms: "Acknowledgement p99.9", Milliseconds, Lower;
+    AckMeanMs: "Acknowledgement mean", Milliseconds, Lower;
     DiskBytesPerByte: "Disk bytes per byte produced", Count, Lower;
     SystemCallsPerRecord: "System calls per record", Count, Lower;
+    RingEntersPerRecord: "io_uring enters per record", Count, Lower;
     AllocationsPerRecord: "Allocations per record", Count, Lower;
     CrossCoreBytesPerRecord: "Cross-core bytes per record", Bytes, Lower;
     Instructions: "Instructions", Count, Lower;

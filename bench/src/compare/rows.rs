@@ -1,0 +1,26 @@
+//! The one table of rows, in the order in which they run.
+
+use anyhow::Result;
+
+use super::bench::Bench;
+use super::workloads;
+use crate::report::model::Row;
+
+pub struct Entry {
+    /// What `--rows` calls it.
+    pub id: &'static str,
+    /// For `--list`.
+    pub about: &'static str,
+    pub run: fn(&mut Bench) -> Result<Vec<Row>>,
+}
+
+#[rustfmt::skip]
+pub const ROWS: &[Entry] = &[
+    Entry { id: "small", about: "Full load: one 100 B record a request", run: workloads::small },
+    Entry { id: "batched", about: "Full load: 150 records of 100 B a batch", run: workloads::batched },
+    Entry { id: "keyed", about: "Full load: 1 KiB records with keys, over 288 partitions", run: workloads::keyed },
+    Entry { id: "bulk", about: "Full load: 128 KiB batches", run: workloads::bulk },
+    Entry { id: "latency-1k", about: "End-to-end latency at 1,000 records/s", run: workloads::latency_1k },
+    Entry { id: "latency-10k", about: "End-to-end latency at 10,000 records/s", run: workloads::latency_10k },
+    Entry { id: "latency-50k", about: "End-to-end latency at 50,000 records/s", run: workloads::latency_50k },
+];

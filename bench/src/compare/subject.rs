@@ -1,0 +1,106 @@
+//! The things compared: a broker program with its settings.
+
+use clap::ValueEnum;
+
+/// What Kafka's start script gives its broker.
+const STOCK_JVM: &[&str] = &[
+    "-Xms1G",
+    "-Xmx1G",
+    "-XX:+UseG1GC",
+    "-XX:MaxGCPauseMillis=20",
+    "-XX:InitiatingHeapOccupancyPercent=35",
+    "-XX:+ExplicitGCInvokesConcurrent",
+    "-XX:MaxInlineLevel=15",
+];
+/// On one core a concurrent collector only adds barriers and threads. The heap is touched before the runs.
+const TUNED_JVM: &[&str] = &[
+    "-Xms1G",
+    "-Xmx1G",
+    "-XX:+UseSerialGC",
+    "-XX:+AlwaysPreTouch",
+    "-XX:+UseTransparentHugePages",
+    "-XX:MaxInlineLevel=15",
+];
+/// More threads only take turns on one core. Buffers of -1 let the kernel grow them for large batches.
+const TUNED_KAFKA: &[(&str, &str)] = &[
+    ("num.network.threads", "1"),
+    ("num.io.threads", "1"),
+    ("socket.send.buffer.bytes", "-1"),
+    ("socket.receive.buffer.bytes", "-1"),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Subject {
+    Bobbin,
+    BobbinPageCache,
+    BobbinTwoShards,
+    BobbinTwoShardsAware,
+    KafkaStock,
+    KafkaTuned,
+    KafkaStockFlush,
+    KafkaTunedFlush,
+}
+
+impl Subject {
+    /// Claims are judged against the better of these.
+    pub const KAFKA: [Self; 2] = [Self::KafkaStock, Self::KafkaTuned];
+    pub const KAFKA_FLUSH: [Self; 2] = [Self::KafkaStockFlush, Self::KafkaTunedFlush];
+
+    /// Its name on the command line and in the report.
+    pub fn id(self) -> String {
+        self.to_possible_value().expect("no subject is hidden").get_name().to_owned()
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Bobbin => "Bobbin",
+            Self::BobbinPageCache => "Bobbin, page-cache",
+            Self::BobbinTwoShards => "Bobbin, two shards",
+            Self::BobbinTwoShardsAware => "Bobbin, two shards, shard-aware",
+            Self::KafkaStock => "Kafka",
+            Self::KafkaTuned => "Kafka tuned",
+            Self::KafkaStockFlush => "Kafka, flushing",
+            Self::KafkaTunedFlush => "Kafka tuned, flushing",
+        }
+    }
+
+    pub fn is_kafka(self) -> bool {
+        Self::KAFKA.contains(&self.process())
+    }
+
+    /// The subject whose process serves this one too: flushing is a setting of topics, and needs no JVM of its own.
+    pub fn process(self) -> Self {
+        match self {
+            Self::KafkaStockFlush => Self::KafkaStock,
+            Self::KafkaTunedFlush => Self::KafkaTuned,
+            other => other,
+        }
+    }
+
+    pub fn cores(self) -> usize {
+        if matches!(self, Self::BobbinTwoShards | Self::BobbinTwoShardsAware) { 2 } else { 1 }
+    }
+
+    /// Where the broker's settings differ from its defaults.
+    pub fn settings(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Bobbin | Self::KafkaStock | Self::KafkaStockFlush => &[],
+            Self::BobbinPageCache => &[("log.durability", "page-cache")],
+            Self::BobbinTwoShards => &[("num.shards", "2")],
+            Self::BobbinTwoShardsAware => &[("num.shards", "2"), ("shard.aware.listener.names", "PLAINTEXT")],
+            Self::KafkaTuned | Self::KafkaTunedFlush => TUNED_KAFKA,
+        }
+    }
+
+    pub fn topic_configs(self) -> &'static [(&'static str, &'static str)] {
+        if Self::KAFKA_FLUSH.contains(&self) { &[("flush.messages", "1")] } else { &[] }
+    }
+
+    pub fn jvm_options(self) -> &'static [&'static str] {
+        match self.process() {
+            Self::KafkaStock => STOCK_JVM,
+            Self::KafkaTuned => TUNED_JVM,
+            _ => &[],
+        }
+    }
+}
