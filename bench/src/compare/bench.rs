@@ -231,7 +231,7 @@ fn schedule<T: Copy>(subjects: &[T], rounds: usize) -> impl Iterator<Item = (usi
 }
 
 fn progress(run: &Run) -> String {
-    const SHORT_NAMES: [(Metric, &str); 10] = [
+    const SHORT_NAMES: [(Metric, &str); 11] = [
         (Metric::RecordsPerSecond, "records/s"),
         (Metric::RecordsPerCpuSecond, "per CPU-s"),
         (Metric::RecordsPerCoreSecond, "per core-s"),
@@ -242,6 +242,7 @@ fn progress(run: &Run) -> String {
         (Metric::RingEntersPerRecord, "enters"),
         (Metric::AllocationsPerRecord, "allocations"),
         (Metric::AckP99Ms, "ack p99"),
+        (Metric::DrainBytesPerSecond, "drain"),
     ];
     let show = |metric: Metric, name: &str| Some(format!("{name} {}", metric.show(run.figure(metric)?)));
     let mut parts: Vec<_> = SHORT_NAMES.into_iter().filter_map(|(metric, name)| show(metric, name)).collect();

@@ -103,6 +103,11 @@ pub fn disk_bytes(pid: Pid) -> Result<u64> {
     number(pid, "io", "write_bytes")
 }
 
+/// What the process has made the kernel fetch from the disk.
+pub fn disk_read_bytes(pid: Pid) -> Result<u64> {
+    number(pid, "io", "read_bytes")
+}
+
 pub fn resident_bytes(pid: Pid) -> Result<u64> {
     Ok(number(pid, "status", "VmRSS")? * 1024)
 }

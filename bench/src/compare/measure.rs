@@ -53,7 +53,7 @@ pub fn measure_on(broker: &Broker, workload: &Workload, topics: Topics) -> Resul
     Ok(Run { outcome: Some(outcome), ..run })
 }
 
-fn check(outcome: &Outcome) -> Result<()> {
+pub fn check(outcome: &Outcome) -> Result<()> {
     let check = outcome.check;
     ensure!(
         check.passed(),
@@ -67,7 +67,7 @@ fn check(outcome: &Outcome) -> Result<()> {
     Ok(())
 }
 
-fn figures_of(outcome: &Outcome) -> [(Metric, f64); 7] {
+pub fn figures_of(outcome: &Outcome) -> [(Metric, f64); 7] {
     [
         (Metric::RecordsPerSecond, outcome.records_per_second()),
         (Metric::BytesPerSecond, outcome.bytes_per_second()),

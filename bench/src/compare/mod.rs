@@ -13,6 +13,7 @@ mod measure;
 mod placement;
 mod programs;
 mod rows;
+mod scenarios;
 mod scratch;
 mod subject;
 mod wait;

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::bench::Bench;
+use super::scenarios;
 use super::workloads;
 use crate::report::model::Row;
 
@@ -23,4 +24,11 @@ pub const ROWS: &[Entry] = &[
     Entry { id: "latency-1k", about: "End-to-end latency at 1,000 records/s", run: workloads::latency_1k },
     Entry { id: "latency-10k", about: "End-to-end latency at 10,000 records/s", run: workloads::latency_10k },
     Entry { id: "latency-50k", about: "End-to-end latency at 50,000 records/s", run: workloads::latency_50k },
+    Entry { id: "quiet", about: "Latency at 10,000 records/s: the baseline for the next three", run: scenarios::quiet },
+    Entry { id: "retention", about: "The same while retention deletes", run: scenarios::retention },
+    Entry { id: "compaction", about: "The same while compaction runs", run: scenarios::compaction },
+    Entry { id: "backlog", about: "The same while a consumer drains a backlog from disk", run: scenarios::backlog },
+    Entry { id: "partitions", about: "3,000 partitions: creating them, and serving them after kill -9", run: scenarios::partitions },
+    Entry { id: "footprint", about: "Time to start, and memory and CPU when idle", run: scenarios::footprint },
+    Entry { id: "shards", about: "CPU per record with two shards against one", run: scenarios::shards },
 ];

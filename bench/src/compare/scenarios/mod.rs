@@ -1,0 +1,55 @@
+//! The rows that need more than a workload: latency under a disturbance, many partitions, an idle broker, two shards.
+//!
+//! Each treats both brokers alike, and judges them only from outside: by Kafka's protocol, their files and /proc.
+
+mod backlog;
+mod compaction;
+mod disturbance;
+mod footprint;
+mod old_topic;
+mod partitions;
+mod retention;
+mod segments;
+mod shards;
+mod wire;
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+pub use backlog::backlog;
+pub use compaction::compaction;
+pub use disturbance::quiet;
+pub use footprint::footprint;
+pub use partitions::partitions;
+pub use retention::retention;
+pub use shards::shards;
+
+use super::bench::Bench;
+use super::broker::Broker;
+use super::subject::Subject;
+use crate::host::cpu::Ticks;
+use crate::report::model::{Metric, Row, Run};
+
+const DEFAULTS: [Subject; 3] = [Subject::Bobbin, Subject::KafkaStock, Subject::KafkaTuned];
+/// A shorter `--seconds` shrinks the scenarios' data and partition counts in proportion.
+const FULL_SPAN: Duration = Duration::from_secs(5);
+
+fn titled(id: &str, title: &str, description: &str) -> Row {
+    Row { id: id.to_owned(), title: title.to_owned(), description: description.to_owned(), ..Row::default() }
+}
+
+fn scaled_count(bench: &Bench, full: u32) -> u32 {
+    let share = bench.seconds(FULL_SPAN).div_duration_f64(FULL_SPAN).min(1.0);
+    (f64::from(full) * share).ceil() as u32
+}
+
+/// A run that has no load, and so only the figures that `measure` gives.
+fn run_without_load<const N: usize>(
+    broker: &mut Broker,
+    measure: impl FnOnce(&mut Broker) -> Result<[(Metric, f64); N]>,
+) -> Result<Run> {
+    let before = Ticks::now(broker.cpus())?;
+    let figures = measure(broker)?.into();
+    Ok(Run { figures, steal_share: Ticks::now(broker.cpus())?.steal_share_since(&before), ..Run::default() })
+}
