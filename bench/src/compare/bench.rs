@@ -18,8 +18,9 @@ use super::warm::warm;
 use crate::host::{cpu, disk};
 use crate::report::model::{self, Metric, Row, Run};
 
-/// Every long-lived broker gets these, so that deleted files go at once and retention acts within a short run.
+/// Every long-lived broker gets these, so that deleting files, retention and joining a group take no waiting.
 pub const HOUSEKEEPING: &[(&str, &str)] = &[
+    ("group.initial.rebalance.delay.ms", "0"),
     ("log.initial.task.delay.ms", "1000"),
     ("log.retention.check.interval.ms", "1000"),
     ("log.segment.delete.delay.ms", "100"),
@@ -58,6 +59,11 @@ impl Bench {
     /// How long to measure: `--seconds`, or else the row's own choice.
     pub fn seconds(&self, default: Duration) -> Duration {
         self.options.seconds.unwrap_or(default)
+    }
+
+    /// The most that one run may write.
+    pub fn run_limit_bytes(&self) -> u64 {
+        u64::from(self.options.run_mib.get()) << 20
     }
 
     pub fn placement(&self) -> &Placement {
@@ -195,7 +201,7 @@ impl Bench {
             (Program::Bobbin(self.bobbin.clone()), [owned(settings), self.options.overrides.clone()].concat())
         };
         let mut broker = Broker::prepare(program, subject, &settings, self.work_dir(), &self.placement)?;
-        broker.run_limit_bytes = u64::from(self.options.run_mib.get()) << 20;
+        broker.run_limit_bytes = self.run_limit_bytes();
         Ok(broker)
     }
 

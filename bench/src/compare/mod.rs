@@ -10,6 +10,7 @@ mod claims;
 mod counters;
 mod launch;
 mod measure;
+mod perf_tools;
 mod placement;
 mod programs;
 mod rows;
@@ -184,7 +185,7 @@ fn method_notes() -> Vec<String> {
          of Kafka's page cache and its completion of Bobbin's direct writes. The busy time of the broker's core has \
          whatever part of those ran there."
             .to_owned(),
-        format!("So that no run pays for the last, both brokers run with {}.", housekeeping.join(", ")),
+        format!("So that no run waits for the last or pays for it, both brokers run with {}.", housekeeping.join(", ")),
     ]
 }
 

@@ -74,6 +74,8 @@ impl Kafka {
         let mut command = Command::new(&self.java.program);
         // A JVM that is killed would leave its file of counters behind, and writes to that file can stall it.
         command.args(jvm_options).arg("-XX:+PerfDisableSharedMem");
+        // The perf tools print numbers as the locale has them.
+        command.args(["-Duser.language=en", "-Duser.country=US"]);
         command.arg("-cp").arg(self.libs.join("*")).arg(main_class);
         command
     }

@@ -3,8 +3,7 @@
 use anyhow::Result;
 
 use super::bench::Bench;
-use super::scenarios;
-use super::workloads;
+use super::{perf_tools, scenarios, workloads};
 use crate::report::model::Row;
 
 pub struct Entry {
@@ -31,4 +30,8 @@ pub const ROWS: &[Entry] = &[
     Entry { id: "partitions", about: "3,000 partitions: creating them, and serving them after kill -9", run: scenarios::partitions },
     Entry { id: "footprint", about: "Time to start, and memory and CPU when idle", run: scenarios::footprint },
     Entry { id: "shards", about: "CPU per record with two shards against one", run: scenarios::shards },
+    Entry { id: "java-batched", about: "batched, by Kafka's own perf tools", run: perf_tools::batched },
+    Entry { id: "java-keyed", about: "keyed, by Kafka's own perf tools", run: perf_tools::keyed },
+    Entry { id: "java-bulk", about: "bulk, by Kafka's own perf tools", run: perf_tools::bulk },
+    Entry { id: "java-latency-10k", about: "latency-10k, by Kafka's own perf tools", run: perf_tools::latency_10k },
 ];

@@ -2,7 +2,7 @@
 
 import uuid
 
-from confluent_kafka import ConsumerGroupState, KafkaException, TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from harness.process import PATIENCE_S, wait_until
@@ -32,13 +32,6 @@ class Admin:
         wanted = [TopicPartition(topic, partition) for partition in range(partitions)]
         answers = self.client.list_offsets({partition: OffsetSpec.latest() for partition in wanted})
         return [answers[partition].result(PATIENCE_S).offset for partition in wanted]
-
-    def has_assigned_member(self, group: str) -> bool:
-        try:
-            described = self.client.describe_consumer_groups([group])[group].result(PATIENCE_S)
-        except KafkaException:
-            return False
-        return described.state == ConsumerGroupState.STABLE and bool(described.members)
 
     def _is_led(self, topic: str, partitions: int) -> bool:
         try:

@@ -26,21 +26,16 @@ def install_kafka() -> None:
 
 @dataclass(frozen=True)
 class ProducerSummary:
-    """The last line of kafka-producer-perf-test. After a warm-up, it covers only the steady state."""
+    """The last line of kafka-producer-perf-test."""
 
     records: int
-    records_per_s: float
-    mean_ms: float
-    p99_ms: int
 
     @staticmethod
     def parse(output: str) -> "ProducerSummary":
-        line = r"(\d+) (?:steady state )?records sent, ([\d.]+) records/sec .*?([\d.]+) ms avg.* (\d+) ms 99th"
-        summaries = re.findall(line, output)
+        summaries = re.findall(r"(\d+) records sent, .* ms 99th", output)
         if not summaries:
             raise HarnessError(f"no summary from kafka-producer-perf-test:\n{tail(output)}")
-        records, records_per_s, mean_ms, p99_ms = summaries[-1]
-        return ProducerSummary(int(records), float(records_per_s), float(mean_ms), int(p99_ms))
+        return ProducerSummary(int(summaries[-1]))
 
 
 @dataclass(frozen=True)
