@@ -162,7 +162,7 @@ impl Runtime for Driver {
     }
 
     fn sleep_until(&self, deadline: Duration) -> LocalFuture<()> {
-        Box::pin(self.timers.sleep_until(deadline))
+        Box::pin(self.timers.sleep_until(deadline, now))
     }
 
     fn spawn(&self, priority: Priority, task: LocalFuture<()>) {

@@ -7,6 +7,7 @@ mod aligned;
 mod disk;
 mod runtime;
 mod signal;
+mod timers;
 
 use std::pin::Pin;
 use std::rc::Rc;
@@ -15,6 +16,7 @@ pub use aligned::{AlignedBuf, BLOCK_BYTES};
 pub use disk::{Caching, DirEntry, Disk, File, Open, Space, Written};
 pub use runtime::{Priority, Runtime};
 pub use signal::Signal;
+pub use timers::Timers;
 
 /// A future that stays on its shard.
 pub type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;
