@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::model::Report;
@@ -14,7 +15,9 @@ const FORMAT: &str = "bobbin-bench-report";
 /// Raised when a reader of the version before would misread a file. A new optional field is no such change.
 const VERSION: u64 = 1;
 /// A whole comparison takes a few megabytes.
-const LARGEST_FILE_BYTES: u64 = 64 << 20;
+const LARGEST_FILE_BYTES: u64 = 32 << 20;
+/// Of subjects, of rows, of runs and of claims. A whole comparison has a few hundred runs.
+const MOST_ITEMS: usize = 2000;
 const JSON_NAME: &str = "report.json";
 
 #[derive(Serialize)]
@@ -30,6 +33,22 @@ struct Saved<'a> {
 struct Heading {
     format: Option<String>,
     version: Option<u64>,
+}
+
+/// The length of each list, read before the lists themselves: a few bytes of JSON can stand for
+/// an outcome, whose two histograms take a third of a megabyte.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Outline {
+    subjects: Vec<IgnoredAny>,
+    rows: Vec<RowOutline>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RowOutline {
+    runs: Vec<IgnoredAny>,
+    claims: Vec<IgnoredAny>,
 }
 
 impl Report {
@@ -58,12 +77,26 @@ fn parse(json: &[u8]) -> Result<Report> {
     const WRONG_FILE: &str = "it is not a report.json that bobbin-bench wrote";
     let heading: Heading = serde_json::from_slice(json).context(WRONG_FILE)?;
     match (heading.format.as_deref(), heading.version) {
-        (Some(FORMAT), Some(VERSION)) => serde_json::from_slice(json).context("it is damaged"),
+        (Some(FORMAT), Some(VERSION)) => {
+            check_lengths(&serde_json::from_slice(json).context("it is damaged")?)?;
+            serde_json::from_slice(json).context("it is damaged")
+        }
         (Some(FORMAT), Some(version)) if version > VERSION => {
             bail!("it has format version {version}, and this bobbin-bench reads version {VERSION}; use a newer one")
         }
         _ => bail!(WRONG_FILE),
     }
+}
+
+fn check_lengths(outline: &Outline) -> Result<()> {
+    let runs = outline.rows.iter().map(|row| row.runs.len()).sum();
+    let claims = outline.rows.iter().map(|row| row.claims.len()).sum();
+    for (name, count) in
+        [("subjects", outline.subjects.len()), ("rows", outline.rows.len()), ("runs", runs), ("claims", claims)]
+    {
+        ensure!(count <= MOST_ITEMS, "it has {count} {name}, and a report may have {MOST_ITEMS}");
+    }
+    Ok(())
 }
 
 /// Replaces a file in one step, so that an interrupted comparison keeps the report that it saved last.

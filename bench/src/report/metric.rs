@@ -80,6 +80,11 @@ impl Metric {
         self.entry().2
     }
 
+    /// Its name in JSON, such as `p99_ms`.
+    pub fn key(self) -> String {
+        serde_json::to_value(self).ok().and_then(|key| key.as_str().map(str::to_owned)).unwrap_or_default()
+    }
+
     /// A figure with its unit, to three digits, such as `1.25 ms`.
     pub fn show(self, figure: f64) -> String {
         self.unit().show(figure)
@@ -96,6 +101,13 @@ impl Unit {
         }
         let (size, suffix) = self.multiple(figure);
         format!("{}{suffix}", digits(figure / size))
+    }
+
+    /// Such as `0.8–1.25`, to follow the median. It is in the median's multiple, and does not repeat the unit.
+    pub fn show_range(self, lowest: f64, median: f64, highest: f64) -> String {
+        let (size, suffix) = self.multiple(median);
+        let suffix = if suffix.starts_with(' ') { "" } else { suffix };
+        format!("{}–{}{suffix}", digits(lowest / size), digits(highest / size))
     }
 
     /// The largest multiple of which the figure, once rounded, is at least one.

@@ -43,14 +43,21 @@ pub struct Limit {
 /// A broker or a build, with one set of settings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Subject {
-    /// What runs and claims call it. Ids that start with `bobbin` get blues and greens, and ids
-    /// that start with `kafka` get oranges and reds.
+    /// What runs and claims call it. Its start decides its [`Family`].
     pub id: String,
     pub label: String,
     #[serde(default)]
     pub version: String,
     #[serde(default)]
     pub settings: Vec<(String, String)>,
+}
+
+/// Which product a subject is. That chooses its colour, and whether being behind it is a loss.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Bobbin,
+    Kafka,
+    Other,
 }
 
 /// One workload or scenario, run some rounds on each of some subjects.
@@ -93,6 +100,7 @@ pub struct Run {
 /// A statement about one metric of one subject, which the runs of its row bear out or do not.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
+    /// Shown beside the metric's label, and in some renderings without the row's title.
     pub title: String,
     pub metric: Metric,
     /// The id of the [`Subject`] that the claim is about.
@@ -133,6 +141,26 @@ impl Report {
         let described = self.subjects.iter().find(|subject| subject.id == id && !subject.label.is_empty());
         described.map_or(id, |subject| &subject.label)
     }
+
+    /// The ids of the subjects that ran in a row. Every row lists them in the same order.
+    pub fn subjects_of<'a>(&self, row: &'a Row) -> Vec<&'a str> {
+        let mut ids: Vec<&str> = row.runs.iter().map(|run| run.subject.as_str()).collect();
+        ids.sort_by_cached_key(|&id| {
+            (self.subjects.iter().position(|subject| subject.id == id).unwrap_or(usize::MAX), id)
+        });
+        ids.dedup();
+        ids
+    }
+}
+
+impl Family {
+    pub fn of(subject: &str) -> Family {
+        match subject {
+            id if id.starts_with("bobbin") => Family::Bobbin,
+            id if id.starts_with("kafka") => Family::Kafka,
+            _ => Family::Other,
+        }
+    }
 }
 
 impl Row {
@@ -143,6 +171,15 @@ impl Row {
     /// One subject's figure from each run that measured it.
     pub fn figures(&self, subject: &str, metric: Metric) -> Vec<f64> {
         self.runs_of(subject).filter_map(|run| run.figure(metric)).collect()
+    }
+
+    /// The metrics that any run measured.
+    pub fn metrics(&self) -> impl Iterator<Item = Metric> {
+        Metric::ALL.iter().copied().filter(|&metric| self.runs.iter().any(|run| run.figure(metric).is_some()))
+    }
+
+    pub fn outcomes_of<'a>(&'a self, subject: &str) -> impl Iterator<Item = &'a Outcome> {
+        self.runs_of(subject).filter_map(|run| run.outcome.as_ref())
     }
 }
 

@@ -1,7 +1,10 @@
 //! Medians, ratios and verdicts. Every rendering takes them from here.
 
 use super::metric::Better;
-use super::model::{Against, Claim, Metric, Report, Row, Target};
+use super::model::{Against, Claim, Family, Metric, Report, Row, Target};
+
+/// At a fixed rate two brokers' throughputs differ by a hair, which is no loss worth a note.
+const LEVEL_SHARE: f64 = 0.02;
 
 /// What some runs of one subject measured.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,7 +18,10 @@ pub struct Spread {
 impl Spread {
     /// `None` if no run of the subject measured the metric.
     pub fn of(row: &Row, subject: &str, metric: Metric) -> Option<Spread> {
-        let mut figures = row.figures(subject, metric);
+        Spread::over(row.figures(subject, metric))
+    }
+
+    pub fn over(mut figures: Vec<f64>) -> Option<Spread> {
         figures.sort_by(f64::total_cmp);
         let (lowest, highest, runs) = (*figures.first()?, *figures.last()?, figures.len());
         Some(Spread { median: figures[(runs - 1) / 2].midpoint(figures[runs / 2]), lowest, highest, runs })
@@ -83,7 +89,7 @@ impl Report {
 impl<'a> Finding<'a> {
     pub fn of(report: &'a Report, row: &'a Row, claim: &'a Claim) -> Finding<'a> {
         let theirs = match &claim.against {
-            Against::BestOf(subjects) => best_of(row, subjects, claim.metric),
+            Against::BestOf(subjects) => best_of(row, subjects.iter().map(String::as_str), claim.metric),
             Against::Row { row, subject } => report.row(row).and_then(|row| Side::of(row, subject, claim.metric)),
             Against::Nothing => None,
         };
@@ -122,20 +128,52 @@ impl<'a> Finding<'a> {
         self.has_rival() && is_better(self.claim.metric, theirs.spread.median, ours.spread.median)
     }
 
-    /// A claim against another row, or whose target allows a worse figure ("within 1.1 times one
-    /// shard"), bounds a cost. Being behind is expected there, and is no loss.
+    /// Kafka is always a rival. A claim against ourselves ("within twice the quiet p99"), or whose
+    /// target allows a worse figure, bounds a cost: being behind is expected there, and is no loss.
     fn has_rival(&self) -> bool {
+        let Some(theirs) = self.theirs else { return false };
         let allows_worse = match (self.claim.target, self.claim.metric.better()) {
             (Some(Target::AtLeast(bound)), Better::Higher) => bound < 1.0,
             (Some(Target::AtMost(bound)), Better::Lower) => bound > 1.0,
             _ => false,
         };
-        matches!(self.claim.against, Against::BestOf(_)) && !allows_worse
+        match (Family::of(&self.claim.ours), Family::of(theirs.subject)) {
+            (Family::Bobbin, Family::Bobbin) | (Family::Kafka, Family::Kafka) => false,
+            (_, Family::Kafka) => true,
+            _ => theirs.subject != self.claim.ours && !allows_worse,
+        }
     }
 }
 
-fn best_of<'a>(row: &'a Row, subjects: &'a [String], metric: Metric) -> Option<Side<'a>> {
-    let sides = subjects.iter().filter_map(|subject| Side::of(row, subject, metric));
+/// A metric that no claim of its row compares, and in which Kafka is clearly ahead.
+pub struct Upset<'a> {
+    pub metric: Metric,
+    pub ours: Side<'a>,
+    pub theirs: Side<'a>,
+}
+
+impl<'a> Upset<'a> {
+    /// Sets the row's first Bobbin against its best Kafka, so that the choice of claims hides no loss.
+    pub fn all(row: &'a Row, subjects: &[&'a str]) -> Vec<Upset<'a>> {
+        let of_family = |family| subjects.iter().copied().filter(move |id| Family::of(id) == family);
+        let is_against_kafka = |claim: &Claim| matches!(&claim.against, Against::BestOf(ids) if ids.iter().any(|id| Family::of(id) == Family::Kafka));
+        let Some(bobbin) = of_family(Family::Bobbin).next() else { return Vec::new() };
+        let is_claimed = |metric| {
+            row.claims.iter().any(|claim| claim.metric == metric && claim.ours == bobbin && is_against_kafka(claim))
+        };
+        let upset = |metric| {
+            let ours = Side::of(row, bobbin, metric)?;
+            let theirs = best_of(row, of_family(Family::Kafka), metric)?;
+            let (our_median, their_median) = (ours.spread.median, theirs.spread.median);
+            let is_level = (our_median - their_median).abs() <= LEVEL_SHARE * our_median.abs();
+            (is_better(metric, their_median, our_median) && !is_level).then_some(Upset { metric, ours, theirs })
+        };
+        Metric::ALL.iter().copied().filter(|&metric| !is_claimed(metric)).filter_map(upset).collect()
+    }
+}
+
+fn best_of<'a>(row: &'a Row, subjects: impl Iterator<Item = &'a str>, metric: Metric) -> Option<Side<'a>> {
+    let sides = subjects.filter_map(|subject| Side::of(row, subject, metric));
     sides.reduce(|best, side| if is_better(metric, side.spread.median, best.spread.median) { side } else { best })
 }
 
