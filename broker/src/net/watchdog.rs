@@ -11,7 +11,7 @@ use super::connection::Closed;
 use super::pipeline::Pipeline;
 use crate::reactor::Socket;
 
-/// A reply pins cached records until it is sent. Clients give up on a request after this long themselves.
+/// A reply pins cached records until it is copied or acknowledged. Clients give up on a request after this long themselves.
 const STALL: Duration = Duration::from_secs(30);
 /// A client that closes only its sending side still gets its answers, unless one stays parked for this long.
 const AFTER_HANGUP: Duration = Duration::from_secs(2);
@@ -38,7 +38,7 @@ pub(super) async fn watch(network: &Network, socket: &Socket, pipeline: &Pipelin
         loop {
             runtime.sleep(period).await;
             quiet = if activity.moved.take() { Duration::ZERO } else { quiet + period };
-            if activity.sending.get() && quiet >= STALL {
+            if (activity.sending.get() || socket.lent_bytes() > 0) && quiet >= STALL {
                 return Closed::NotReading(quiet);
             }
             if network.max_idle.is_some_and(|limit| quiet >= limit) {

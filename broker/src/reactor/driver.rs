@@ -12,6 +12,7 @@ use fastrand::Rng;
 
 use super::bell::Door;
 use super::blocking::SideThread;
+use super::busy_poll::{BusyPoll, Idling};
 use super::executor::Queues;
 use super::ring::Ring;
 use super::tasks::Tasks;
@@ -46,12 +47,12 @@ struct Turns {
 pub(super) struct Driver {
     pub ring: Rc<Ring>,
     pub side_thread: SideThread,
+    pub busy_poll: Rc<BusyPoll>,
     door: Arc<Door>,
     tasks: Rc<Tasks>,
     timers: Rc<Timers>,
     turns: Rc<Turns>,
     rng: RefCell<Rng>,
-    busy_poll: Duration,
     idle: Cell<Duration>,
 }
 
@@ -61,21 +62,22 @@ impl Driver {
         // Ids come from this, so two nodes that start at the same moment must differ.
         let seed =
             getrandom::u64().map_err(|error| ReactorError::Resources(std::io::Error::other(error.to_string())))?;
+        let ring = Rc::new(Ring::new(door.eventfd())?);
         Ok(Driver {
-            ring: Rc::new(Ring::new(door.eventfd())?),
+            busy_poll: Rc::new(BusyPoll::new(busy_poll, &ring)),
+            ring,
             side_thread: SideThread::default(),
             tasks: Rc::new(Tasks::new(door.clone())),
             door,
             timers: Rc::default(),
             turns: Rc::default(),
             rng: RefCell::new(Rng::with_seed(seed)),
-            busy_poll,
             idle: Cell::default(),
         })
     }
 
     pub fn stats(&self) -> Stats {
-        Stats { enters: self.ring.enters(), idle: self.idle.get() }
+        Stats { enters: self.ring.enters(), idle: self.idle.get(), zero_copy: self.ring.loans.stats() }
     }
 
     pub async fn run<T: 'static>(&self, queues: Queues, main: impl Future<Output = T> + 'static) -> T {
@@ -91,7 +93,7 @@ impl Driver {
                 self.stop(&queues).await;
                 return output;
             }
-            let turned_at = self.turn(worked_at.saturating_add(self.busy_poll));
+            let turned_at = self.turn(worked_at);
             if self.tasks.any_woken(Priority::Background)
                 && (turned_at >= background_due || !self.tasks.any_woken(Priority::Foreground))
             {
@@ -124,12 +126,11 @@ impl Driver {
         }
     }
 
-    /// Submits and reaps, sleeping if nothing can run and `spin_until` has passed. Returns the time afterwards.
-    fn turn(&self, spin_until: Duration) -> Duration {
+    /// Submits and reaps, waiting in the kernel if nothing can run. Returns the time afterwards.
+    fn turn(&self, worked_at: Duration) -> Duration {
         let before = now();
-        let may_sleep = before >= spin_until && self.tasks.none_woken() && self.turns.waiting.borrow().is_empty();
-        let timeout = self.timers.next_deadline().map(|deadline| deadline.saturating_sub(before).min(MAX_SLEEP));
-        let slept = may_sleep && self.door.sleep_unless_woken(|| self.ring.submit_and_sleep(timeout));
+        let is_idle = self.tasks.none_woken() && self.turns.waiting.borrow().is_empty();
+        let slept = is_idle && self.wait(worked_at, before);
         if !slept {
             self.ring.submit();
         }
@@ -142,6 +143,14 @@ impl Driver {
         self.turns.count.update(|count| count + 1);
         self.turns.waiting.borrow_mut().drain(..).for_each(Waker::wake);
         after
+    }
+
+    /// False if the shard is to spin instead, or another thread has just woken a task.
+    fn wait(&self, worked_at: Duration, now: Duration) -> bool {
+        let Idling::Wait(limit) = self.busy_poll.idling(worked_at, now) else { return false };
+        let until_timer = self.timers.next_deadline().map(|deadline| deadline.saturating_sub(now).min(MAX_SLEEP));
+        let timeout = until_timer.into_iter().chain(limit).min();
+        self.door.sleep_unless_woken(|| self.ring.submit_and_sleep(timeout))
     }
 
     async fn stop(&self, queues: &Queues) {

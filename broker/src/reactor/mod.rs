@@ -6,10 +6,12 @@
 
 mod bell;
 mod blocking;
+mod busy_poll;
 mod disk;
 mod driver;
 mod error;
 mod executor;
+mod loans;
 mod mailbox;
 mod ring;
 mod socket;
@@ -31,6 +33,7 @@ use disk::RingDisk;
 use driver::Driver;
 pub use error::ReactorError;
 use executor::Executor;
+use loans::ZeroCopyStats;
 pub use mailbox::{Inbox, Mailbox, Sender, mailbox};
 pub use socket::{Listener, Socket};
 
@@ -52,6 +55,7 @@ pub struct Stats {
     pub enters: u64,
     /// Time in the calls that were allowed to sleep.
     pub idle: Duration,
+    pub zero_copy: ZeroCopyStats,
 }
 
 /// A shard's handle on its own reactor.
@@ -71,7 +75,7 @@ impl Reactor {
 
     /// Takes over a connection, and turns off Nagle's algorithm on it.
     pub fn socket(&self, stream: TcpStream) -> Socket {
-        Socket::new(self.driver.ring.clone(), stream)
+        Socket::new(self.driver.ring.clone(), &self.driver.busy_poll, stream)
     }
 
     pub fn inbox<T>(&self, mailbox: Mailbox<T>) -> Inbox<T> {

@@ -13,13 +13,14 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use io_uring::squeue::{Entry, Flags};
-use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::types::{Fd, Napi, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, Probe, cqueue, opcode};
 use nix::sched::CpuSet;
 use slab::Slab;
 
 use super::ReactorError;
 use super::blocking::side_cpus;
+use super::loans::{Loan, Loans};
 
 /// Operations for one system call. More than this take another; the rings count as locked memory.
 const SUBMISSION_ENTRIES: u32 = 256;
@@ -44,14 +45,20 @@ pub(super) struct Kind {
     waits_for_peer: bool,
     /// Its result is a file descriptor, which is closed when nobody wants it.
     opens: bool,
+    /// It has a [`Loan`] under its tag.
+    lends: bool,
 }
 
 impl Kind {
-    pub const FILE: Kind = Kind { waits_for_peer: false, opens: false };
-    pub const OPEN: Kind = Kind { waits_for_peer: false, opens: true };
-    pub const SOCKET: Kind = Kind { waits_for_peer: true, opens: false };
-    pub const ACCEPT: Kind = Kind { waits_for_peer: true, opens: true };
+    pub const FILE: Kind = Kind { waits_for_peer: false, opens: false, lends: false };
+    pub const OPEN: Kind = Kind { opens: true, ..Kind::FILE };
+    pub const SOCKET: Kind = Kind { waits_for_peer: true, ..Kind::FILE };
+    pub const ACCEPT: Kind = Kind { opens: true, ..Kind::SOCKET };
+    const LENDING: Kind = Kind { lends: true, ..Kind::SOCKET };
 }
+
+/// An operation's result, and what it owned.
+type Outcome<T> = (io::Result<usize>, T);
 
 enum State {
     Awaited(Option<Waker>),
@@ -67,6 +74,7 @@ struct Slot {
 }
 
 pub(super) struct Ring {
+    pub loans: Loans,
     uring: RefCell<IoUring>,
     /// Operations that the next turn submits. Queueing one never enters the kernel.
     queued: RefCell<VecDeque<Entry>>,
@@ -120,6 +128,7 @@ impl Ring {
             tracing::debug!(%error, "io_uring's workers keep the kernel's defaults");
         }
         let ring = Ring {
+            loans: Loans::default(),
             probe: supported_operations(&uring)?,
             // Otherwise a shard that only waits for clients shows up as a CPU stuck in I/O wait.
             sleep_flags: if uring.params().is_feature_no_iowait() {
@@ -147,18 +156,36 @@ impl Ring {
         self.enters.get()
     }
 
+    /// Has each wait begin by polling, for up to `spin`, the NIC queues that this ring's sockets receive from.
+    pub fn register_napi(&self, spin: Duration) -> io::Result<()> {
+        let mut napi = Napi::new().set_busy_poll_timeout(spin.as_micros() as u32).set_prefer_busy_poll(true);
+        self.uring.borrow().submitter().register_napi(&mut napi)
+    }
+
     /// Performs `entry`, and gives back `owned` with the result. If the future is dropped, the ring keeps `owned`
     /// until the kernel is done.
     ///
     /// # Safety
     ///
     /// `owned` must keep every address and descriptor in `entry` valid, wherever it is moved. `kind` must be true.
-    pub async unsafe fn perform<T: 'static>(&self, kind: Kind, entry: Entry, owned: T) -> (io::Result<usize>, T) {
-        let key = self.enqueue(kind, entry, State::Awaited(None));
+    pub unsafe fn perform<T: 'static>(&self, kind: Kind, entry: Entry, owned: T) -> impl Future<Output = Outcome<T>> {
+        self.claim(self.enqueue(kind, entry, State::Awaited(None)), owned)
+    }
+
+    /// Performs a zero-copy send. It resolves with the send's result, and the ring keeps `loan` until its notification.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Ring::perform`], except that the bytes to send must be those of `loan`.
+    pub unsafe fn lend<T: 'static>(&self, entry: Entry, owned: T, loan: Loan) -> impl Future<Output = Outcome<T>> {
+        let key = self.enqueue(Kind::LENDING, entry, State::Awaited(None));
+        self.loans.open(self.slots.borrow()[key].tag, loan);
+        self.claim(key, owned)
+    }
+
+    fn claim<T: 'static>(&self, key: usize, owned: T) -> impl Future<Output = Outcome<T>> {
         let mut claim = Claim { ring: self, key, owned: Some(owned) };
-        let code = poll_fn(|cx| self.poll_slot(key, cx.waker())).await;
-        let result = usize::try_from(code).map_err(|_| io::Error::from_raw_os_error(-code));
-        (result, claim.owned.take().expect("taken only here"))
+        poll_fn(move |cx| claim.poll(cx.waker()))
     }
 
     /// Closes a file on a kernel worker: the last close of a deleted file frees its blocks, which can take long.
@@ -197,12 +224,14 @@ impl Ring {
             match completion.user_data() {
                 DOOR if !cqueue::more(completion.flags()) => self.watch_door(),
                 DOOR | CANCELLATION => {}
-                tag => self.finish(tag as u32 as usize, completion.result()),
+                // Its result has one bit, `IORING_NOTIF_USAGE_ZC_COPIED`.
+                tag if cqueue::notif(completion.flags()) => self.loans.repay(tag, completion.result() < 0),
+                tag => self.finish(tag, completion.result(), completion.flags()),
             }
         }
     }
 
-    /// Cancels socket operations and waits for all the rest. Nothing reaches the kernel afterwards.
+    /// Cancels socket operations and waits for all the rest, but not for loans. Nothing reaches the kernel afterwards.
     pub fn stop(&self) {
         if self.stopped.replace(true) {
             return;
@@ -249,8 +278,14 @@ impl Ring {
         Poll::Pending
     }
 
-    fn finish(&self, key: usize, code: i32) {
-        let before = mem::replace(&mut self.slots.borrow_mut()[key].state, State::Finished(code));
+    fn finish(&self, tag: u64, code: i32, flags: u32) {
+        let (key, mut slots) = (tag as u32 as usize, self.slots.borrow_mut());
+        let slot = &mut slots[key];
+        let (lends, before) = (slot.kind.lends, mem::replace(&mut slot.state, State::Finished(code)));
+        drop(slots);
+        if lends {
+            self.loans.sent(tag, code, cqueue::more(flags));
+        }
         match before {
             State::Awaited(waker) => waker.into_iter().for_each(Waker::wake),
             _ => self.discard(key, code),
@@ -313,6 +348,15 @@ struct Claim<'a, T: 'static> {
     key: usize,
     /// Taken when the result is.
     owned: Option<T>,
+}
+
+impl<T> Claim<'_, T> {
+    fn poll(&mut self, waker: &Waker) -> Poll<Outcome<T>> {
+        self.ring.poll_slot(self.key, waker).map(|code| {
+            let result = usize::try_from(code).map_err(|_| io::Error::from_raw_os_error(-code));
+            (result, self.owned.take().expect("polled after its end"))
+        })
+    }
 }
 
 impl<T: 'static> Drop for Claim<'_, T> {

@@ -7,9 +7,13 @@ use std::cell::Cell;
 use std::io;
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use socket2::SockRef;
 
+use super::busy_poll::BusyPoll;
+use super::loans::{Lender, Loan};
 use super::ring::Ring;
 use super::syscalls::{self, Gather};
 
@@ -47,13 +51,17 @@ pub struct Socket {
     ring: Rc<Ring>,
     stream: Rc<TcpStream>,
     gather: Cell<Option<Box<Gather>>>,
+    lender: Rc<Lender>,
+    /// Present if the kernel can poll the NIC queue that this connection comes through.
+    busy_poll: Option<Rc<BusyPoll>>,
 }
 
 impl Socket {
-    pub(super) fn new(ring: Rc<Ring>, stream: TcpStream) -> Socket {
+    pub(super) fn new(ring: Rc<Ring>, busy_poll: &Rc<BusyPoll>, stream: TcpStream) -> Socket {
         // These fail only on a broken connection, which its first operation reports.
         stream.set_nonblocking(false).and_then(|()| stream.set_nodelay(true)).ok();
-        Socket { ring, stream: Rc::new(stream), gather: Cell::new(None) }
+        let busy_poll = (busy_poll.polls_napi() && syscalls::has_napi_id(&stream)).then(|| busy_poll.clone());
+        Socket { ring, stream: Rc::new(stream), gather: Cell::new(None), lender: Rc::default(), busy_poll }
     }
 
     /// Appends what has arrived to `buffer`, within its spare capacity. No bytes means the end of the stream.
@@ -61,11 +69,19 @@ impl Socket {
         if buffer.len() == buffer.capacity() {
             buffer.reserve(MIN_GROWTH_BYTES);
         }
+        if let Some(busy_poll) = &self.busy_poll {
+            busy_poll.hear_nic();
+        }
         syscalls::recv(&self.ring, self.stream.clone(), buffer).await
     }
 
-    /// Sends as much of `parts` as the kernel takes at once, and returns the rest.
-    pub async fn send(&self, parts: Vec<Bytes>) -> (io::Result<usize>, Vec<Bytes>) {
+    /// Sends as much of `parts` as the kernel takes at once, and returns the rest. Large parts are lent, not copied.
+    pub async fn send(&self, mut parts: Vec<Bytes>) -> (io::Result<usize>, Vec<Bytes>) {
+        if let Some(loan) = self.ring.loans.offer(&self.lender, &parts)
+            && let Some(result) = self.send_zero_copy(loan).await
+        {
+            return (result.inspect(|sent| syscalls::consume(&mut parts, *sent)), parts);
+        }
         let gather = self.gather.take().unwrap_or_default();
         let (result, mut parts, gather) = syscalls::send(&self.ring, self.stream.clone(), parts, gather).await;
         self.gather.set(Some(gather));
@@ -73,6 +89,39 @@ impl Socket {
             syscalls::consume(&mut parts, sent);
         }
         (result, parts)
+    }
+
+    /// `None` if nothing was sent, and a plain send should be tried.
+    async fn send_zero_copy(&self, loan: Loan) -> Option<io::Result<usize>> {
+        let gather = self.gather.take().unwrap_or_default();
+        let (result, gather) = syscalls::send_zero_copy(&self.ring, self.stream.clone(), loan, gather).await;
+        self.gather.set(Some(gather));
+        let refused = result.as_ref().is_err_and(|error| self.ring.loans.refused(&self.lender, error.raw_os_error()));
+        (!refused).then_some(result)
+    }
+
+    /// Bytes of ours that the kernel holds until the peer acknowledges them.
+    pub fn lent_bytes(&self) -> usize {
+        self.lender.lent_bytes()
+    }
+
+    /// Resolves when no bytes are lent, which a peer that does not read can put off for ever.
+    pub async fn all_repaid(&self) {
+        self.lender.all_repaid().await;
+    }
+
+    /// Gives the connection up, open, once operations that were dropped have let go of it. No bytes may be lent.
+    pub async fn into_stream(self) -> TcpStream {
+        assert_eq!(self.lent_bytes(), 0, "only this ring hears when its loans end");
+        let (ring, mut stream) = (self.ring.clone(), self.stream.clone());
+        drop(self);
+        loop {
+            stream = match Rc::try_unwrap(stream) {
+                Ok(stream) => return stream,
+                Err(shared) => shared,
+            };
+            syscalls::nop(&ring).await;
+        }
     }
 
     /// Ends the connection both ways, and with it every pending operation. Bytes already sent still go out.
@@ -85,5 +134,14 @@ impl Socket {
     pub async fn hangup(&self) {
         // A socket that cannot be watched is as good as closed.
         syscalls::poll_hangup(&self.ring, self.stream.clone()).await.ok();
+    }
+}
+
+impl Drop for Socket {
+    /// A closed socket goes on sending for minutes. A reset makes the kernel give back what it was lent at once.
+    fn drop(&mut self) {
+        if self.lent_bytes() > 0 {
+            SockRef::from(&*self.stream).set_linger(Some(Duration::ZERO)).ok();
+        }
     }
 }

@@ -19,6 +19,7 @@ use io_uring::opcode;
 use io_uring::squeue::Entry;
 use io_uring::types::{Fd, FsyncFlags};
 
+use super::loans::Loan;
 use super::ring::{Kind, Ring};
 
 /// Linux's `IOV_MAX`.
@@ -26,6 +27,9 @@ const MAX_PARTS: usize = 1024;
 
 /// The most that one read asks for: whole blocks, and within the ring's 32-bit lengths.
 const MAX_READ_BYTES: usize = 1 << 30;
+
+/// `IORING_SEND_ZC_REPORT_USAGE`: the notification says whether the kernel copied after all.
+const REPORT_COPIES: u16 = 1 << 3;
 
 const CURRENT_DIR: Fd = Fd(libc::AT_FDCWD);
 
@@ -150,6 +154,42 @@ pub(super) async fn send(
     // SAFETY: the header, the vectors and the bytes are all on the heap.
     let (result, (_, parts, gather)) = unsafe { ring.perform(Kind::SOCKET, entry, (stream, parts, gather)) }.await;
     (result, parts, gather)
+}
+
+pub(super) async fn send_zero_copy(
+    ring: &Ring,
+    stream: Rc<TcpStream>,
+    loan: Loan,
+    mut gather: Box<Gather>,
+) -> (io::Result<usize>, Box<Gather>) {
+    gather.aim_at(loan.parts());
+    let send = opcode::SendMsgZc::new(Fd(stream.as_raw_fd()), &raw const gather.header);
+    let entry = send.ioprio(REPORT_COPIES).flags(libc::MSG_NOSIGNAL as u32).build();
+    // SAFETY: the header and the vectors are on the heap, and point at the loan's bytes.
+    let (result, (_, gather)) = unsafe { ring.lend(entry, (stream, gather), loan) }.await;
+    (result, gather)
+}
+
+/// Resolves at the ring's next turn.
+pub(super) async fn nop(ring: &Ring) {
+    // SAFETY: the entry refers to nothing.
+    unsafe { ring.perform(Kind::FILE, opcode::Nop::new().build(), ()) }.await.0.ok();
+}
+
+/// Whether the connection's packets come through a receive queue that the kernel can poll. Loopback has none.
+pub(super) fn has_napi_id(stream: &TcpStream) -> bool {
+    let (mut id, mut len) = (0u32, size_of::<u32>() as libc::socklen_t);
+    // SAFETY: the kernel writes at most `len` bytes to `id`.
+    let code = unsafe {
+        libc::getsockopt(
+            stream.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_INCOMING_NAPI_ID,
+            (&raw mut id).cast(),
+            &mut len,
+        )
+    };
+    code == 0 && id != 0
 }
 
 pub(super) async fn poll_hangup(ring: &Ring, stream: Rc<TcpStream>) -> io::Result<usize> {

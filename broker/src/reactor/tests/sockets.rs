@@ -19,6 +19,14 @@ async fn connect(reactor: &Reactor) -> (Socket, TcpStream) {
     (reactor.socket(stream), client)
 }
 
+/// Shows by its count of references whether some `Bytes` still holds the memory.
+struct Owner(Arc<Vec<u8>>);
+impl AsRef<[u8]> for Owner {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 /// Sends until the peer's window is full, or an error.
 async fn flood(socket: &Socket, part: Bytes) -> std::io::Error {
     loop {
@@ -121,12 +129,6 @@ fn shutdown_ends_pending_operations() {
 
 #[test]
 fn a_dropped_send_keeps_its_bytes_until_the_kernel_lets_go() {
-    struct Owner(Arc<Vec<u8>>);
-    impl AsRef<[u8]> for Owner {
-        fn as_ref(&self) -> &[u8] {
-            &self.0
-        }
-    }
     on_shard(async |reactor| {
         let (socket, _client) = connect(&reactor).await;
         let memory = Arc::new(vec![0; 1 << 20]);
@@ -137,9 +139,73 @@ fn a_dropped_send_keeps_its_bytes_until_the_kernel_lets_go() {
         }
         drop(send);
         assert_eq!(Arc::strong_count(&memory), 2);
+        drop(socket);
         while Arc::strong_count(&memory) > 1 {
             reactor.env().runtime.yield_now().await;
         }
+    });
+}
+
+/// Lends more than the peer's window takes, so that the rest stays with the kernel until the peer reads.
+async fn lend(reactor: &Reactor, memory: &Arc<Vec<u8>>) -> (Socket, TcpStream, usize) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let client = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    client.set_recv_buffer_size(4096).unwrap();
+    client.connect(&listener.local_addr().unwrap().into()).unwrap();
+    let socket = reactor.socket(listener.accept().unwrap().0);
+    let sent_bytes = socket.send(vec![Bytes::from_owner(Owner(memory.clone()))]).await.0.unwrap();
+    assert_eq!((socket.lent_bytes(), Arc::strong_count(memory)), (memory.len(), 2));
+    (socket, client.into(), sent_bytes)
+}
+
+#[test]
+fn lent_bytes_are_held_until_the_peer_has_them_and_the_next_send_does_not_wait() {
+    on_shard(async |reactor| {
+        let memory = Arc::new(vec![7; 64 << 10]);
+        let (socket, mut client, sent_bytes) = lend(&reactor, &memory).await;
+        assert_eq!(socket.send(vec![Bytes::from("!")]).await.0.unwrap(), 1);
+        assert_eq!(Arc::strong_count(&memory), 2);
+        let mut received = vec![0; sent_bytes + 1];
+        client.read_exact(&mut received).unwrap();
+        assert!(received == [&memory[..sent_bytes], b"!"].concat());
+        socket.all_repaid().await;
+        assert_eq!(Arc::strong_count(&memory), 1);
+    });
+}
+
+#[test]
+fn dropping_a_socket_takes_back_what_its_peer_never_acknowledged() {
+    on_shard(async |reactor| {
+        let memory = Arc::new(vec![7; 64 << 10]);
+        let (socket, mut client, _) = lend(&reactor, &memory).await;
+        drop(socket);
+        while Arc::strong_count(&memory) > 1 {
+            reactor.env().runtime.yield_now().await;
+        }
+        assert_eq!(client.read_to_end(&mut Vec::new()).unwrap_err().kind(), ErrorKind::ConnectionReset);
+    });
+}
+
+#[test]
+fn a_shard_that_ends_with_bytes_on_loan_neither_waits_nor_frees_them() {
+    let (memory, _client) = on_shard(async |reactor| {
+        let memory = Arc::new(vec![7; 64 << 10]);
+        let (socket, client, _) = lend(&reactor, &memory).await;
+        // The reset's notification comes after the ring's last turn.
+        drop(socket);
+        (memory, client)
+    });
+    assert_eq!(Arc::strong_count(&memory), 2);
+}
+
+#[test]
+fn a_socket_that_is_given_up_stays_open_and_keeps_its_unread_bytes() {
+    on_shard(async |reactor| {
+        let (socket, mut client) = connect(&reactor).await;
+        client.write_all(b"unread").unwrap();
+        start(pin!(socket.hangup())).await;
+        let socket = reactor.socket(socket.into_stream().await);
+        assert_eq!(socket.recv(BytesMut::new()).await.1, "unread");
     });
 }
 
