@@ -47,6 +47,7 @@ pub(crate) struct Client {
     pub listener: Entrance,
     pub address: SocketAddr,
     pub fetch_sessions: Sessions,
+    pub traffic: crate::net::Traffic,
 }
 
 /// The listener that a connection came in by.

@@ -28,6 +28,8 @@ impl Counter {
 pub struct Counters {
     pub connections_opened: Counter,
     pub connections_closed: Counter,
+    pub connections_moved_in: Counter,
+    pub connections_moved_out: Counter,
     pub received_bytes: Counter,
     pub sent_bytes: Counter,
     pub(super) latencies: Latencies,
@@ -45,6 +47,11 @@ pub(super) struct Histogram {
 }
 
 impl Counters {
+    pub(super) fn connections(&self) -> u64 {
+        let came = self.connections_opened.get() + self.connections_moved_in.get();
+        came.saturating_sub(self.connections_closed.get() + self.connections_moved_out.get())
+    }
+
     /// Counts one request, and how long it took to answer.
     pub fn request(&self, api: ApiKey, took: Duration) {
         if let Some(histogram) = self.latencies.of(api) {

@@ -36,13 +36,20 @@ macro_rules! metrics {
 metrics! {
     requests: Requests, "Requests handled.";
     request_duration_seconds: Latency, "From reading a request to having its answer, with any wait for data or disk.";
-    connections_opened: Total(|it| it.counters.connections_opened.get()), "Connections that the shard has taken on.";
-    connections: Level(|it| it.counters.connections_opened.get().saturating_sub(it.counters.connections_closed.get())),
-        "Open connections.";
+    connections_opened: Total(|it| it.counters.connections_opened.get()), "New connections that the shard has taken on.";
+    connections: Level(|it| it.counters.connections()), "Open connections.";
+    connection_moves: Total(|it| it.counters.connections_moved_in.get()),
+        "Connections that have moved to the shard, because it owns nearly all of their records.";
     received_bytes: Total(|it| it.counters.received_bytes.get()), "Bytes read from clients.";
     sent_bytes: Total(|it| it.counters.sent_bytes.get()), "Bytes sent to clients.";
+    zero_copy_sends: Total(|it| it.reactor.zero_copy.sends), "Sends that lent their bytes to the kernel (SENDMSG_ZC).";
+    zero_copy_sent_bytes: Total(|it| it.reactor.zero_copy.sent_bytes), "Bytes in those sends.";
+    zero_copy_fallbacks: Total(|it| it.reactor.zero_copy.fallbacks),
+        "Connections that went back to plain sends, because the kernel copied anyway or has no zero copy.";
+    zero_copy_over_limit: Total(|it| it.reactor.zero_copy.over_limit),
+        "Large sends that were copied, for lack of locked memory or because the connection had 4 MiB on loan.";
     ring_enters: Total(|it| it.reactor.enters), "Calls of io_uring_enter, which carries the shard's socket and disk I/O.";
-    idle_seconds: Time(|it| it.reactor.idle), "Time that the shard has spent waiting for work.";
+    idle_seconds: Time(|it| it.reactor.idle), "Time that the shard has spent in the kernel, waiting for work.";
     allocations: Total(|it| it.allocations), "Heap allocations and reallocations on the shard's thread.";
     cross_core_record_bytes: Total(|it| it.crossed_bytes),
         "Record bytes that the shard's clients have produced to, or fetched from, other shards.";

@@ -6,12 +6,15 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use bobbin_protocol::ShardId;
 use bobbin_shard::Credit;
 use futures_util::future::{Either, select};
 
 use super::Network;
 use super::frames::{Frame, Frames};
+use super::migration::Luggage;
 use super::pipeline::Pipeline;
+use super::traffic::Traffic;
 use super::watchdog::{self, Activity};
 use crate::api::{self, Client, Entrance, Refusal, Sessions, Started};
 use crate::reactor::Socket;
@@ -19,7 +22,7 @@ use crate::reactor::Socket;
 /// A connection has one barrier at a time, and one as small as this counts as part of the connection.
 const SMALL_BARRIER_BYTES: usize = 32 << 10;
 
-/// Why a connection ended.
+/// Why a connection ended, on this shard at least.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Closed {
     #[error("the client closed it")]
@@ -39,42 +42,76 @@ pub(super) enum Closed {
     Hoarding,
     #[error("it read none of its reply for {0:?}")]
     NotReading(Duration),
+    #[error("nearly all of its records belong to shard {0}")]
+    Moving(ShardId),
 }
 
-pub(super) async fn serve(network: &Network, socket: &Socket, listener: Entrance, address: SocketAddr) {
-    let client = Rc::new(Client { listener, address, fetch_sessions: Sessions::new(network.session_slots.clone()) });
-    let (pipeline, activity) = (Pipeline::default(), Activity::default());
+/// Serves a connection until it ends, or until it is ready to move to the shard returned.
+pub(super) async fn serve(
+    network: &Network,
+    socket: &Socket,
+    listener: Entrance,
+    address: SocketAddr,
+    luggage: Option<Luggage>,
+) -> Option<(ShardId, Luggage)> {
+    let traffic = Traffic::among(if listener.is_shard_aware { 1 } else { network.shard.peers.count() });
+    let fetch_sessions = Sessions::new(network.session_slots.clone());
+    let (mut client, activity) = (Client { listener, address, fetch_sessions, traffic }, Activity::default());
+    let mut frames = Frames::new(network, socket, &activity);
+    if let Some(luggage) = luggage {
+        luggage.unpack(&mut client, &mut frames);
+    }
+    let client = Rc::new(client);
+    let reason = converse(network, socket, &mut frames, &client, &activity).await;
+    match reason {
+        Closed::Moving(to) => {
+            tracing::debug!("moving the connection from {address}: {reason}");
+            return Some((to, Luggage::pack(&client, frames)));
+        }
+        Closed::ByClient | Closed::Idle | Closed::Io(_) => tracing::debug!("connection from {address} ended: {reason}"),
+        _ => tracing::info!("closed the connection from {address}: {reason}"),
+    }
+    None
+}
+
+async fn converse(
+    network: &Network,
+    socket: &Socket,
+    frames: &mut Frames<'_>,
+    client: &Rc<Client>,
+    activity: &Activity,
+) -> Closed {
+    let pipeline = Pipeline::default();
     let read = async {
-        let Err(reason) = read_requests(network, Frames::new(network, socket, &activity), &client, &pipeline).await;
+        let Err(reason) = read_requests(network, frames, client, &pipeline).await;
         pipeline.end(reason);
         std::future::pending().await
     };
     let answer = async {
-        let Err(reason) = send_replies(network, socket, &pipeline, &activity).await;
+        let Err(reason) = send_replies(network, socket, &pipeline, activity).await;
+        // Dropping a socket with bytes on loan resets it, and the end of the last reply would be lost.
+        socket.all_repaid().await;
         reason
     };
     let (read, answer) = (pin!(read), pin!(answer));
     let work = async { select(read, answer).await.factor_first().0 };
-    network.counters.connections_opened.add(1);
-    let watchdog = watchdog::watch(network, socket, &pipeline, &activity);
-    let reason = select(pin!(work), pin!(watchdog)).await.factor_first().0;
-    network.counters.connections_closed.add(1);
-    match reason {
-        Closed::ByClient | Closed::Idle | Closed::Io(_) => tracing::debug!("connection from {address} ended: {reason}"),
-        _ => tracing::info!("closed the connection from {address}: {reason}"),
-    }
+    let watchdog = watchdog::watch(network, socket, &pipeline, activity);
+    select(pin!(work), pin!(watchdog)).await.factor_first().0
 }
 
 type Never = std::convert::Infallible;
 
 async fn read_requests(
     network: &Network,
-    mut frames: Frames<'_>,
+    frames: &mut Frames<'_>,
     client: &Rc<Client>,
     pipeline: &Pipeline,
 ) -> Result<Never, Closed> {
     let shard = &network.shard;
     loop {
+        if let Some(better) = client.traffic.better_shard(shard.id) {
+            return Err(Closed::Moving(better));
+        }
         let Frame { request, mut credit } = frames.next().await?.ok_or(Closed::ByClient)?;
         pipeline.room(network).await;
         if shard.metadata.may_be_behind() {

@@ -43,6 +43,16 @@ impl<'a> Frames<'a> {
         Frames { network, socket, activity, buffer, window_bytes, window_credit: None }
     }
 
+    /// Starts with bytes that another shard has received.
+    pub fn resume(&mut self, unread: BytesMut) {
+        self.buffer = unread;
+    }
+
+    /// What has been received beyond the last request. It is a copy, so that the window goes with its credit.
+    pub fn into_unread(self) -> BytesMut {
+        BytesMut::from(&self.buffer[..])
+    }
+
     /// The next request, or `None` once the client has closed its side.
     pub async fn next(&mut self) -> Result<Option<Frame>, Closed> {
         if !self.fill(PREFIX_BYTES).await? {

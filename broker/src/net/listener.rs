@@ -143,6 +143,13 @@ impl Placement {
     }
 }
 
+impl Seat {
+    pub(super) fn move_to(&mut self, shard: ShardId) {
+        self.placement.0[shard.index()].1.fetch_add(1, Relaxed);
+        *self = Seat { placement: self.placement.clone(), shard: shard.index() };
+    }
+}
+
 impl Drop for Seat {
     fn drop(&mut self) {
         self.placement.0[self.shard].1.fetch_sub(1, Relaxed);
@@ -158,6 +165,17 @@ mod tests {
         let placement = Placement::new(&[Some(4), Some(6)]);
         assert_eq!(placement.seat(Some(6)).shard, 1);
         assert_eq!(placement.seat(Some(4)).shard, 0);
+    }
+
+    #[test]
+    fn a_connection_that_moves_counts_against_its_new_shard() {
+        let placement = Placement::new(&[None, None]);
+        let loads = || placement.0.iter().map(|(_, load)| load.load(Relaxed)).collect::<Vec<_>>();
+        let mut seat = placement.seat(None);
+        seat.move_to(ShardId(1));
+        assert_eq!(loads(), [0, 1]);
+        drop(seat);
+        assert_eq!(loads(), [0, 0]);
     }
 
     #[test]

@@ -3,18 +3,26 @@
 mod connection;
 mod frames;
 mod listener;
+mod migration;
 mod pipeline;
+mod traffic;
 mod watchdog;
 
 use std::cell::Cell;
+use std::pin::pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bobbin_settings::keys;
 use bobbin_shard::{Budget, Shard};
 use bobbin_storage::env::{Priority, Signal};
+use futures_util::future::{Either, select};
 
 pub(crate) use listener::{Accepted, BindError, Bound, Placement};
+use migration::Luggage;
+pub(crate) use migration::Migrant;
+pub(crate) use traffic::Traffic;
 
 use crate::api::SessionSlots;
 use crate::metrics::{Counters, Snapshot};
@@ -36,7 +44,9 @@ pub(crate) struct Network {
     read_ahead: Rc<Budget>,
     max_request_bytes: usize,
     max_idle: Option<Duration>,
-    session_slots: Rc<SessionSlots>,
+    session_slots: Arc<SessionSlots>,
+    /// Takes a connection to its next shard.
+    send_away: Box<dyn Fn(Migrant)>,
     open_connections: Cell<usize>,
     closing: Cell<bool>,
     /// Tells of `closing`, and after that of each connection that ends.
@@ -45,11 +55,16 @@ pub(crate) struct Network {
 
 impl Network {
     /// `memory_bytes` is this shard's share for requests and receive buffers.
-    pub fn new(shard: Rc<Shard>, reactor: Reactor, memory_bytes: usize) -> Rc<Network> {
+    pub fn new(
+        shard: Rc<Shard>,
+        reactor: Reactor,
+        memory_bytes: usize,
+        session_slots: Arc<SessionSlots>,
+        send_away: impl Fn(Migrant) + 'static,
+    ) -> Rc<Network> {
         let (settings, shards) = (&shard.settings, usize::from(shard.peers.count()));
         let share = |total: i64| usize::try_from(total).ok().map(|total| total.div_ceil(shards));
         let queued_bytes = share(settings.get(&keys::QUEUED_MAX_REQUEST_BYTES)).filter(|bytes| *bytes > 0);
-        let session_slots = share(settings.get(&keys::MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS).into());
         Rc::new(Network {
             counters: Counters::default(),
             reactor,
@@ -58,7 +73,8 @@ impl Network {
             read_ahead: Budget::new(memory_bytes / 4),
             max_request_bytes: settings.get(&keys::SOCKET_REQUEST_MAX_BYTES) as usize,
             max_idle: u64::try_from(settings.get(&keys::CONNECTIONS_MAX_IDLE_MS)).ok().map(Duration::from_millis),
-            session_slots: SessionSlots::new(session_slots.unwrap_or(0)),
+            session_slots,
+            send_away: Box::new(send_away),
             open_connections: Cell::new(0),
             closing: Cell::new(false),
             closed: Signal::default(),
@@ -75,21 +91,36 @@ impl Network {
         });
     }
 
-    /// Serves a connection on this shard until it ends.
+    /// Serves a new connection on this shard until it ends or moves.
     pub fn adopt(self: &Rc<Self>, accepted: Accepted) {
-        let Accepted { stream, address, listener, seat } = accepted;
-        let socket = self.reactor.socket(stream);
+        self.counters.connections_opened.add(1);
+        self.host(accepted, None);
+    }
+
+    fn host(self: &Rc<Self>, accepted: Accepted, luggage: Option<Luggage>) {
         self.open_connections.update(|count| count + 1);
         let network = self.clone();
         self.spawn(async move {
-            network.unless_closing(connection::serve(&network, &socket, listener, address)).await;
-            socket.shutdown();
+            network.serve(accepted, luggage).await;
             network.open_connections.update(|count| count - 1);
-            drop(seat);
             if network.closing.get() {
                 network.closed.notify();
             }
         });
+    }
+
+    async fn serve(&self, accepted: Accepted, luggage: Option<Luggage>) {
+        let Accepted { stream, address, listener, mut seat } = accepted;
+        let socket = self.reactor.socket(stream);
+        let serving = connection::serve(self, &socket, listener.clone(), address, luggage);
+        let Some((to, luggage)) = self.unless_closing(serving).await.flatten() else {
+            self.counters.connections_closed.add(1);
+            return socket.shutdown();
+        };
+        seat.move_to(to);
+        let accepted = Accepted { stream: socket.into_stream().await, address, listener, seat };
+        self.counters.connections_moved_out.add(1);
+        (self.send_away)(Migrant { accepted, luggage });
     }
 
     /// Stops listening and closes every connection. Requests in flight take effect or not, and get no answer.
@@ -109,9 +140,12 @@ impl Network {
         budget.contended().await;
     }
 
-    async fn unless_closing(&self, work: impl Future<Output = ()>) {
+    async fn unless_closing<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let closing = self.closed.until(|| self.closing.get().then_some(()));
-        futures_util::future::select(std::pin::pin!(closing), std::pin::pin!(work)).await;
+        match select(pin!(closing), pin!(work)).await {
+            Either::Left(_) => None,
+            Either::Right((output, _)) => Some(output),
+        }
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + 'static) {

@@ -64,9 +64,9 @@ impl Pipeline {
         self.in_flight.borrow_mut().clear();
     }
 
-    /// Closes the connection once the requests in flight are answered.
+    /// Closes the connection once the requests in flight are answered. A refusal among them takes the place of `reason`.
     pub fn end(&self, reason: Closed) {
-        self.end.set(Some(reason));
+        self.end.set(self.end.take().or(Some(reason)));
         self.idle_answerer.take().into_iter().for_each(Waker::wake);
     }
 

@@ -10,7 +10,8 @@ use bobbin_settings::{BrokerSettings, keys};
 use bobbin_shard::{Job, Links, Shard};
 use bobbin_storage::env::Priority;
 
-use crate::net::{Accepted, Network};
+use crate::api::SessionSlots;
+use crate::net::{Accepted, Migrant, Network};
 use crate::reactor::{self, JoinHandle, Mailbox, Options, Reactor, ReactorError, Sender};
 
 type Order = Box<dyn FnOnce(&Rc<Network>) + Send>;
@@ -18,7 +19,7 @@ type Order = Box<dyn FnOnce(&Rc<Network>) + Send>;
 enum Mail {
     /// From another shard.
     Job(Job),
-    /// From a thread that is no shard, or from the one that accepts connections.
+    /// From a thread that is no shard, or with a connection.
     Order(Order),
     Exit,
 }
@@ -46,11 +47,15 @@ impl Cores {
             cpus.iter().map(|_| reactor::mailbox()).collect::<Result<_, _>>()?;
         let cores = Cores(senders.into());
         let busy_poll = Duration::from_micros(settings.get(&keys::BUSY_POLL_US) as u64);
+        let session_slots = SessionSlots::new(settings.get(&keys::MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS) as usize);
         let spawn = |((id, cpu), mailbox): ((ShardId, &Option<usize>), Mailbox<Mail>)| {
             let (settings, links) = (settings.clone(), Box::new(cores.clone()));
+            let (session_slots, cores) = (session_slots.clone(), cores.clone());
             reactor::spawn(Options { name: format!("shard-{id}"), cpu: *cpu, busy_poll }, move |reactor| async move {
                 let shard = Shard::new(id, reactor.env(), settings, links);
-                run(&reactor, Network::new(shard, reactor.clone(), network_bytes), mailbox).await;
+                let send_away = move |migrant| cores.migrate(migrant);
+                let network = Network::new(shard, reactor.clone(), network_bytes, session_slots, send_away);
+                run(&reactor, network, mailbox).await;
             })
         };
         let threads = (0..).map(ShardId).zip(cpus).zip(mailboxes).map(spawn).collect::<Result<_, _>>();
@@ -60,6 +65,10 @@ impl Cores {
 
     pub fn hand_over(&self, accepted: Accepted) {
         self.0[accepted.shard().index()].send(Mail::Order(Box::new(|network| network.adopt(accepted))));
+    }
+
+    fn migrate(&self, migrant: Migrant) {
+        self.0[migrant.destination().index()].send(Mail::Order(Box::new(|network| migrant.arrive(network))));
     }
 
     /// Runs `work` on the first shard, and blocks until it is done.

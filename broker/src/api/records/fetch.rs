@@ -93,7 +93,9 @@ async fn read(call: &Call, request: &FetchRequest, session: &Session) -> Vec<Ans
     found.rotate_right(turn);
     let mut found = found.into_iter();
     let answer = |route: Result<Route, ErrorCode>| {
-        route.and_then(|_| found.next().expect("each want gets an answer").map_err(|error| error.code()))
+        let owner = route?.shard;
+        let answer = found.next().expect("each want gets an answer").map_err(|error| error.code());
+        answer.inspect(|found| call.client.traffic.tally(owner, found.size_bytes()))
     };
     routes.into_iter().map(answer).collect()
 }

@@ -3,9 +3,10 @@
 //! Unlike Kafka's, a session belongs to the connection that opened it and ends with it. Clients start a new session
 //! when they reconnect, and treat a lost one as evicted.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bobbin_protocol::messages::FetchRequest;
 use bobbin_protocol::messages::fetch_request::FetchPartition;
@@ -22,31 +23,31 @@ const MAX_PARTITIONS: usize = 32_768;
 /// No topic has a longer name.
 const MAX_NAME_BYTES: usize = 249;
 
-/// How many more sessions a shard may hold.
-pub(crate) struct SessionSlots(Cell<usize>);
+/// How many more sessions the node may hold. Shards share it, since a session moves with its connection.
+pub(crate) struct SessionSlots(AtomicUsize);
 
 impl SessionSlots {
-    pub fn new(count: usize) -> Rc<SessionSlots> {
-        Rc::new(SessionSlots(Cell::new(count)))
+    pub fn new(count: usize) -> Arc<SessionSlots> {
+        Arc::new(SessionSlots(AtomicUsize::new(count)))
     }
 
-    fn take(self: &Rc<Self>) -> Option<Slot> {
-        self.0.set(self.0.get().checked_sub(1)?);
+    fn take(self: &Arc<Self>) -> Option<Slot> {
+        self.0.try_update(Relaxed, Relaxed, |free| free.checked_sub(1)).ok()?;
         Some(Slot(self.clone()))
     }
 }
 
-struct Slot(Rc<SessionSlots>);
+struct Slot(Arc<SessionSlots>);
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.0.0.set(self.0.0.get() + 1);
+        self.0.0.fetch_add(1, Relaxed);
     }
 }
 
 /// One connection's sessions, least recently used first.
 pub(crate) struct Sessions {
-    slots: Rc<SessionSlots>,
+    slots: Arc<SessionSlots>,
     open: RefCell<Vec<Session>>,
 }
 
@@ -77,8 +78,13 @@ pub(super) struct Entry {
 }
 
 impl Sessions {
-    pub fn new(slots: Rc<SessionSlots>) -> Sessions {
+    pub fn new(slots: Arc<SessionSlots>) -> Sessions {
         Sessions { slots, open: RefCell::default() }
+    }
+
+    /// Takes out all sessions, for a connection that moves.
+    pub fn take(&self) -> Sessions {
+        Sessions { slots: self.slots.clone(), open: self.open.take().into() }
     }
 
     /// Takes out the session that `request` opens or continues, with the request's changes applied.

@@ -52,7 +52,11 @@ fn plan(call: &Call, acks: i16, data: TopicProduceData, batches: &mut Few<Batch>
     for partition in data.partition_data {
         let mut error_code = ErrorCode::NONE;
         match route(call, acks, topic, partition.index) {
-            Ok(route) => batches.push(Batch { route, records: partition.records.unwrap_or_default().into_bytes() }),
+            Ok(route) => {
+                let records = partition.records.unwrap_or_default().into_bytes();
+                call.client.traffic.tally(route.shard, records.len());
+                batches.push(Batch { route, records });
+            }
             Err(code) => error_code = code,
         }
         let index = partition.index;
