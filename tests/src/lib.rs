@@ -11,6 +11,7 @@ pub mod configs;
 pub mod groups;
 mod janitor;
 pub mod log_dirs;
+pub mod metrics;
 mod node;
 pub mod records;
 mod target;

@@ -11,7 +11,7 @@ use bobbin_tests::records::{batch_of, consume_all, fetch, produce, produce_batch
 use bobbin_tests::{Node, TestTopic, wait_for};
 
 use crate::small_disk::SmallDisk;
-use crate::{ADMIN, gauge};
+use crate::{ADMIN, by_shard};
 
 const PARTITIONS: i32 = 8;
 
@@ -94,7 +94,7 @@ fn unmounted_folder_is_offline_and_untouched_until_it_returns() {
     setup.unmount_b();
     setup.node.restart(&[]);
     setup.assert_offline(&setup.in_b);
-    assert_eq!(gauge(&setup.node, "offline_log_dirs"), [1, 1]);
+    assert_eq!(by_shard(&setup.node, "offline_log_dirs"), [1, 1]);
     assert!(setup.node.log().contains("bobbin.folders"));
     let [used, empty] = [0, 1].map(|_| setup.node.create_topic(4, &[]));
     setup.assert_takes(&used);

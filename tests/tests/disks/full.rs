@@ -8,7 +8,7 @@ use bobbin_tests::records::{batch_of, consume_all, produce, produce_batch};
 use bobbin_tests::{Node, TestTopic, wait_for};
 
 use crate::small_disk::SmallDisk;
-use crate::{ADMIN, gauge};
+use crate::{ADMIN, by_shard};
 
 const VALUE_BYTES: usize = 200_000;
 
@@ -26,7 +26,7 @@ fn fill(node: &Node, topic: &TestTopic) -> [usize; 2] {
             assert!([ErrorCode::NONE, ErrorCode::KAFKA_STORAGE_ERROR].contains(&code), "{code}");
             *count += usize::from(code == ErrorCode::NONE);
         }
-        (!codes.contains(&ErrorCode::NONE) && gauge(node, "full_log_dirs") == [1, 1]).then_some(counts)
+        (!codes.contains(&ErrorCode::NONE) && by_shard(node, "full_log_dirs") == [1, 1]).then_some(counts)
     })
 }
 
@@ -35,7 +35,7 @@ fn assert_holds(node: &Node, topic: &TestTopic, counts: [usize; 2]) {
 }
 
 fn await_room(node: &Node, topic: &TestTopic) {
-    wait_for("room", || (gauge(node, "full_log_dirs") == [0, 0]).then_some(()));
+    wait_for("room", || (by_shard(node, "full_log_dirs") == [0, 0]).then_some(()));
     produce(&mut node.connect(), topic, 0, &["again"]);
 }
 
@@ -95,7 +95,7 @@ fn disk_that_another_process_fills_loses_nothing_and_needs_no_restart() {
     delete_all_records(&node, &topic);
     let ballast_bytes = std::fs::metadata(node.data_dir().join("journal/0.ballast")).unwrap().len();
     assert!(ballast_bytes < 2 << 20, "no write found the disk full");
-    wait_for("both shards to notice", || (gauge(&node, "full_log_dirs") == [1, 1]).then_some(()));
+    wait_for("both shards to notice", || (by_shard(&node, "full_log_dirs") == [1, 1]).then_some(()));
     let refused = produce_batch(&mut node.connect(), &topic, 1, batch_of(&["refused"]));
     assert_eq!(refused.error_code, ErrorCode::KAFKA_STORAGE_ERROR);
     commit(&mut group, &topic, 1);
