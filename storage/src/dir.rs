@@ -8,6 +8,7 @@ use std::rc::Rc;
 use crate::env::Signal;
 use crate::error::LogError;
 use crate::log::Replica;
+use crate::pacer::Pacer;
 use crate::shared::Shared;
 use crate::space::Room;
 
@@ -15,6 +16,7 @@ pub(crate) struct Dir {
     pub shared: Rc<Shared>,
     pub root: PathBuf,
     pub room: Rc<Room>,
+    pub pacer: Pacer,
     pub log_count: Cell<usize>,
     /// Logs that have something for the next journal write.
     pub touched: RefCell<VecDeque<Rc<Replica>>>,
@@ -30,6 +32,7 @@ impl Dir {
             room: shared.patient_disk.room_of(&root).clone(),
             shared,
             root,
+            pacer: Pacer::default(),
             log_count: Cell::new(0),
             touched: RefCell::default(),
             commit_wanted: Signal::default(),

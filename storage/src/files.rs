@@ -39,7 +39,13 @@ pub(crate) struct Handle {
 }
 
 impl Handle {
-    pub async fn read(&self, position: u64, len: usize, buffer: AlignedBuf) -> Result<AlignedBuf, LogError> {
+    pub async fn read(&self, position: u64, len: usize, mut buffer: AlignedBuf) -> Result<AlignedBuf, LogError> {
+        buffer.set_len(0);
+        self.read_more(position, len, buffer).await
+    }
+
+    /// Keeps what `buffer` holds, and reads behind it.
+    pub async fn read_more(&self, position: u64, len: usize, buffer: AlignedBuf) -> Result<AlignedBuf, LogError> {
         self.file.read_at(position, len, buffer).await.doing("read", &self.path)
     }
 

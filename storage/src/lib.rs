@@ -20,6 +20,8 @@ pub mod inspect;
 mod journal;
 mod log;
 mod moving;
+mod pacer;
+mod permits;
 pub mod producers;
 mod recovery;
 mod retention;

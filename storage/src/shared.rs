@@ -13,6 +13,7 @@ use crate::config::{StoreConfig, Tunables};
 use crate::env::{Caching, Env, Priority, Runtime, Signal};
 use crate::files::{Files, OpenSegments};
 use crate::log::{Replica, ReplicaKey};
+use crate::permits::Permits;
 use crate::retention::trash::Trash;
 use crate::space::{PatientDisk, Room};
 use crate::stats::StoreStats;
@@ -112,42 +113,5 @@ impl Shared {
     /// Waits until `ready`, which is asked after each notice on `signal`, or until `deadline`.
     pub async fn wait(&self, signal: &Signal, deadline: Duration, ready: impl Fn() -> bool) {
         select(pin!(signal.until(|| ready().then_some(()))), self.runtime().sleep_until(deadline)).await;
-    }
-}
-
-/// A semaphore for tasks on one shard.
-pub(crate) struct Permits {
-    total: usize,
-    taken: Cell<usize>,
-    returned: Signal,
-}
-
-pub(crate) struct Permit<'a>(&'a Permits);
-
-impl Permits {
-    pub fn new(total: usize) -> Permits {
-        Permits { total, taken: Cell::new(0), returned: Signal::default() }
-    }
-
-    pub async fn take(&self) -> Permit<'_> {
-        self.returned.until(|| self.try_take()).await
-    }
-
-    pub fn try_take(&self) -> Option<Permit<'_>> {
-        (self.taken.get() < self.total).then(|| {
-            self.taken.update(|taken| taken + 1);
-            Permit(self)
-        })
-    }
-
-    pub fn total(&self) -> usize {
-        self.total
-    }
-}
-
-impl Drop for Permit<'_> {
-    fn drop(&mut self) {
-        self.0.taken.update(|taken| taken - 1);
-        self.0.returned.notify();
     }
 }

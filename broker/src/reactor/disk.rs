@@ -175,11 +175,12 @@ struct RingFile {
 
 impl RingFile {
     async fn read(self, position: u64, len: usize, mut buffer: AlignedBuf) -> io::Result<AlignedBuf> {
-        buffer.set_len(len);
-        let mut filled = 0;
-        while filled < len {
+        let kept = buffer.len();
+        let mut filled = kept;
+        buffer.set_len(kept + len);
+        while filled < buffer.len() {
             let (result, at);
-            at = position + filled as u64;
+            at = position + (filled - kept) as u64;
             (result, buffer) = syscalls::read(&self.driver.ring, &self.descriptor, at, buffer, filled).await;
             let read = result?;
             filled += read;

@@ -84,6 +84,11 @@ impl Memory {
         self.tail_bytes() < self.tail_budget_bytes
     }
 
+    /// Whether the cache is so full that it gives up what readers may still want.
+    pub fn is_tight(&self) -> bool {
+        self.tail_bytes() > self.tail_budget_bytes / 4 * 3
+    }
+
     pub fn needs_sweep(&self) -> bool {
         self.tail_bytes() >= self.sweep_at_bytes.get()
     }

@@ -66,15 +66,14 @@ impl Ager {
 
 fn sweep(shared: &Rc<Shared>, idle_before: u64) {
     let memory = &shared.memory;
-    let is_tight = || memory.tail_bytes() > memory.tail_budget_bytes / 4 * 3;
     let (clock, keep_bytes) = (memory.appended_bytes.get(), memory.keep_bytes.get());
     evict(shared, clock.saturating_sub(keep_bytes).max(idle_before));
     for younger_bytes in [keep_bytes / 4, 0] {
-        if is_tight() {
+        if memory.is_tight() {
             evict(shared, clock.saturating_sub(younger_bytes));
         }
     }
-    if is_tight() {
+    if memory.is_tight() {
         flush_largest(shared, memory.tail_bytes().saturating_sub(memory.tail_budget_bytes / 2));
     }
 }

@@ -6,11 +6,12 @@ use std::rc::Rc;
 use super::pace::Pace;
 use super::pass::Source;
 use super::sieve::Sifted;
-use crate::env::{AlignedBuf, BLOCK_BYTES, Open, Written};
+use crate::env::{AlignedBuf, BLOCK_BYTES, Open};
 use crate::error::{Doing, LogError};
 use crate::files::Handle;
 use crate::log::writer::Writer;
 use crate::log::{Replica, Segment, Slot, folder};
+use crate::pacer;
 use crate::space::watch::upkeep_bytes;
 
 const WRITE_BYTES: usize = 256 << 10;
@@ -96,7 +97,7 @@ impl<'a> Draft<'a> {
         if usable_bytes(self.log).await? < blocks.len() as u64 {
             return Err(ErrorKind::StorageFull.into()).doing("write", &self.file.path);
         }
-        self.file.write(self.written_bytes, vec![blocks.freeze()], Written::ToKernel).await?;
+        pacer::write(&self.log.dir, &self.file, self.written_bytes, vec![blocks.freeze()]).await?;
         self.written_bytes += len as u64;
         self.log.shared().count(|stats| stats.compaction_written_bytes += len as u64);
         pace.transfer(len).await

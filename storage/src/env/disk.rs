@@ -77,7 +77,7 @@ pub trait Disk {
 
 /// An open file.
 pub trait File {
-    /// Replaces the contents of `buffer` with `len` bytes, or with fewer where the file ends.
+    /// Appends `len` bytes to `buffer`, or fewer where the file ends.
     fn read_at(&self, position: u64, len: usize, buffer: AlignedBuf) -> LocalFuture<io::Result<AlignedBuf>>;
 
     /// Writes all of `parts`, one after another. After an error, any of the bytes may have been written.

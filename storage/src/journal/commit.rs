@@ -34,6 +34,9 @@ const SYNC_AFTER: Duration = Duration::from_millis(100);
 const SYNC_AT_BYTES: u64 = 4 << 20;
 const UNSYNCED_MAX_BYTES: u64 = 32 << 20;
 
+/// Beyond this fullness checkpoints have fallen behind, and get the whole disk.
+const UNPACED_FROM: f64 = 0.7;
+
 /// Beyond this fullness commits slow down, so that producers do not run into a full journal at full speed.
 const THROTTLE_FROM: f64 = 0.8;
 const THROTTLE_MAX: Duration = Duration::from_millis(4);
@@ -112,9 +115,10 @@ impl Committer {
             now: shared.runtime().now(),
             bulk_from_bytes: bulk_threshold_bytes(journal),
             sync_within: SYNC_AFTER,
+            extent_bytes: 0,
         };
         group.gather();
-        let Group { draft, sync_within, now, .. } = group;
+        let Group { draft, sync_within, now, extent_bytes, .. } = group;
         let has_entries = !draft.is_empty();
         if !std::mem::take(&mut journal.syncing.borrow_mut().closing_write_wanted) && !has_entries {
             drop(charge.share(draft.finish(self.link).0));
@@ -124,6 +128,11 @@ impl Committer {
         let (buffer, crc) = draft.finish(self.link);
         let size_bytes = buffer.len() as u64;
         let is_fsync = journal.syncs_each_write();
+        if journal.ring.borrow().fullness() > UNPACED_FROM || !(is_fsync || sync_within.is_zero()) {
+            journal.dir.pacer.lift();
+        } else if has_entries {
+            journal.dir.pacer.note_commit(now, size_bytes + extent_bytes);
+        }
         let written = if is_fsync { Written::Durably } else { Written::ToKernel };
         file.handle.write(file.position, vec![charge.share(buffer)], written).await?;
         file.position += size_bytes;
@@ -201,6 +210,8 @@ struct Group<'a> {
     bulk_from_bytes: u64,
     /// Zero if the write must be synced before it is acknowledged.
     sync_within: Duration,
+    /// What its extent entries vouch for.
+    extent_bytes: u64,
 }
 
 impl Group<'_> {
@@ -231,6 +242,7 @@ impl Group<'_> {
                 self.add(log, state, Kind::Extent, (extent.origin, extent.position), Some(&extent.payload));
                 state.journal.logged = extent.position;
                 log.shared().count(|stats| stats.bulk_bytes += extent.position - before);
+                self.extent_bytes += extent.position - before;
                 self.journal.extent_bytes.update(|bytes| bytes + (extent.position - before));
                 if self.journal.has_many_extents() {
                     log.dir.changed.notify();

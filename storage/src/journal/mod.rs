@@ -24,7 +24,8 @@ use crate::env::{Caching, Priority};
 use crate::error::LogError;
 use crate::files::Handle;
 use crate::log::Replica;
-use crate::shared::{Permits, Shared};
+use crate::permits::Permits;
+use crate::shared::Shared;
 
 /// Leaves room for a block and a thousand leader epochs.
 pub(crate) const EXTENT_PAYLOAD_MAX_BYTES: usize = 16 << 10;

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 
 use super::{Name, caching, folder};
 use crate::dir::Dir;
-use crate::env::{AlignedBuf, Open, Written};
+use crate::env::{AlignedBuf, Open};
 use crate::error::{Doing, LogError};
 use crate::files::{BLOCK, Files, UNFINISHED, block_start};
+use crate::pacer;
 
 pub(super) const FIRST_SEQUENCE: u64 = 1;
 
@@ -28,7 +29,7 @@ const TARGET_MIN_BYTES: u64 = 64 << 20;
 /// All journals together take at most one part in this many of their file system.
 const DISK_SHARE: u64 = 8;
 
-/// Zeros go out in pieces that do not hold up a commit for long.
+/// A new file is filled this much at a time.
 const ZEROS_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Copy)]
@@ -54,7 +55,7 @@ impl RingFile {
         let filled = async {
             for position in (0..self.len).step_by(ZEROS_BYTES as usize) {
                 let piece = zeros.slice(..(self.len - position).min(ZEROS_BYTES) as usize);
-                file.write(position, vec![piece], Written::ToKernel).await?;
+                pacer::write(dir, &file, position, vec![piece]).await?;
             }
             file.sync().await
         };

@@ -3,11 +3,13 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::TryStreamExt;
+use futures_util::stream::FuturesUnordered;
 
 use super::{Journal, Pin};
 use crate::error::LogError;
 use crate::log::writer;
+use crate::pacer;
 
 /// Checkpoints start here, which leaves the other half to producers meanwhile.
 const CHECKPOINT_FROM_FULLNESS: f64 = 0.5;
@@ -93,14 +95,24 @@ pub(super) async fn keep_checkpointing(journal: Rc<Journal>) -> Result<(), LogEr
         if dir.is_stopping() {
             return Ok(());
         }
-        let due = stream::iter(take_due(&journal)).take_while(|_| std::future::ready(!dir.is_stopping())).map(Ok);
-        // Half of the writers stay free for bulk traffic.
-        let at_once = shared.writers.total().div_ceil(2);
-        due.try_for_each_concurrent(at_once, |pin| checkpoint(&journal, pin)).await?;
+        checkpoint_all(&journal, take_due(&journal)).await?;
         if !dir.is_stopping() {
             release(&journal).await?;
         }
     }
+}
+
+async fn checkpoint_all(journal: &Journal, due: Vec<Pin>) -> Result<(), LogError> {
+    let (dir, mut running) = (&journal.dir, FuturesUnordered::new());
+    // Half of the writers stay free for bulk traffic.
+    let most = dir.shared.writers.total().div_ceil(2);
+    for pin in due.into_iter().take_while(|_| !dir.is_stopping()) {
+        running.push(checkpoint(journal, pin));
+        while running.len() >= pacer::checkpoints_at_once(dir, most) {
+            running.try_next().await?;
+        }
+    }
+    running.try_collect().await
 }
 
 /// A log that has moved away no longer needs this journal, whatever becomes of it in its new data folder.

@@ -12,6 +12,7 @@ use crate::env::Open;
 use crate::epochs::Epochs;
 use crate::error::LogError;
 use crate::files::{BLOCK, SegmentKey, block_start};
+use crate::pacer;
 
 /// What a reader needs to know about a segment, as of one moment.
 #[derive(Clone, Copy)]
@@ -150,7 +151,7 @@ impl<'a> SegmentReader<'a> {
             Err(error) if error.is_not_found() => return Err(self.damaged("the file is missing")),
             opened => opened?,
         };
-        let mut bytes = charge.share(file.read(start, len, buffer).await?);
+        let mut bytes = charge.share(pacer::read(&self.log.dir, &file, start, len, buffer).await?);
         bytes.truncate((end - start) as usize);
         self.window = Window { start, bytes };
         if self.window.covers(self.at.position, needed_bytes) { Ok(()) } else { Err(self.damaged("it ends early")) }

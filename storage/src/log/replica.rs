@@ -19,7 +19,8 @@ use crate::error::LogError;
 use crate::files::{Handle, SegmentKey};
 use crate::journal::Standing;
 use crate::moving::Place;
-use crate::shared::{Permits, Shared};
+use crate::permits::Permits;
+use crate::shared::Shared;
 
 /// The part of a batch that holds its offset and epoch.
 const STAMP_BYTES: usize = 16;

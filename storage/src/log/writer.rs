@@ -15,7 +15,8 @@ use crate::env::{AlignedBuf, BLOCK_BYTES, Open, Priority, Written};
 use crate::error::LogError;
 use crate::files::{BLOCK, Handle, SegmentKey, block_start, padded};
 use crate::journal::{Bulk, EXTENT_PAYLOAD_MAX_BYTES, Extent};
-use crate::shared::Permit;
+use crate::pacer;
+use crate::permits::Permit;
 
 /// A log writes to its segment once this much waits. Larger pieces gain little, and each busy log holds one in memory.
 const WRITE_AFTER_BYTES: u64 = 512 << 10;
@@ -46,10 +47,12 @@ fn has_work(state: &State) -> bool {
     // Counting only what the journal has taken leaves the rest free to go as one extent.
     let waiting_bytes = state.journal.logged.saturating_sub(state.disk.written);
     let rolled = state.disk.open_origin < state.contents.active().origin;
-    waiting_bytes >= WRITE_AFTER_BYTES
-        || rolled
-        || state.disk.flush_wanted
-        || matches!(state.journal.bulk, Bulk::Wanted)
+    waiting_bytes >= WRITE_AFTER_BYTES || rolled || state.disk.flush_wanted || is_bulk(state)
+}
+
+/// Whether producers are waiting for the log's next segment write.
+fn is_bulk(state: &State) -> bool {
+    matches!(state.journal.bulk, Bulk::Wanted)
 }
 
 async fn run(log: Rc<Replica>) {
@@ -109,7 +112,7 @@ impl<'a> Writer<'a> {
         let (end, is_bulk, flush) = {
             let mut state = self.log.state.borrow_mut();
             let flush = std::mem::take(&mut state.disk.flush_wanted);
-            (End::of(&state), matches!(state.journal.bulk, Bulk::Wanted), flush)
+            (End::of(&state), is_bulk(&state), flush)
         };
         match (is_bulk, flush) {
             (true, _) => self.write_extent(end).await,
@@ -224,7 +227,12 @@ impl<'a> Writer<'a> {
             let parts = self.parts(segment, piece.clone()).await?;
             let count: usize = parts.iter().map(Bytes::len).sum();
             assert_eq!(count as u64, piece.end.next_multiple_of(BLOCK) - piece.start, "unwritten bytes stay cached");
-            file.write(piece.start - segment.origin, parts, Written::ToKernel).await?;
+            let (position, is_awaited) = (piece.start - segment.origin, is_bulk(&self.log.state.borrow()));
+            if is_awaited {
+                file.write(position, parts, Written::ToKernel).await?;
+            } else {
+                pacer::write(&self.log.dir, &file, position, parts).await?;
+            }
             self.log.shared().count(|stats| stats.segment_written_bytes += count as u64);
             let disk = &mut self.log.state.borrow_mut().disk;
             disk.written = piece.end;

@@ -13,6 +13,7 @@ use crate::error::{Doing, LogError};
 use crate::files::{BLOCK, Files, Handle, SegmentKey, block_start};
 use crate::log::writer::Writer;
 use crate::log::{Contents, Replica};
+use crate::pacer;
 use crate::space::watch::reserve_bytes;
 
 /// The log's writer waits while one piece is read.
@@ -180,14 +181,15 @@ impl Copier {
         }
         let padded_len = len.next_multiple_of(BLOCK) as usize;
         let from = self.log.segment_file(version.key, Open::Existing).await?;
-        let mut piece = from.read(position, padded_len, AlignedBuf::with_capacity(padded_len)).await?;
+        let buffer = AlignedBuf::with_capacity(padded_len);
+        let mut piece = pacer::read(&self.log.dir, &from, position, padded_len, buffer).await?;
         drop(lock);
         if (piece.len() as u64) < len {
             return Err(LogError::damaged(&from.path, position + piece.len() as u64, "it ends early"));
         }
         piece.set_len(padded_len);
         self.check_room(len).await?;
-        to.write(position, vec![piece.freeze()], Written::ToKernel).await?;
+        pacer::write(&self.transit.target, to, position, vec![piece.freeze()]).await?;
         self.transit.copied_bytes.update(|bytes| bytes + len);
         self.log.shared().runtime().yield_now().await;
         Ok(true)

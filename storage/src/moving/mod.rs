@@ -30,7 +30,7 @@ use crate::env::Priority;
 use crate::error::LogError;
 use crate::journal::Journal;
 use crate::log::{Identity, Replica, writer};
-use crate::shared::Permits;
+use crate::permits::Permits;
 
 /// On each shard. More would only share the same disks, and finish later.
 const COPYING_AT_ONCE: usize = 2;

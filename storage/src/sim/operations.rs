@@ -127,11 +127,13 @@ impl File for SimFile {
     fn read_at(&self, position: u64, len: usize, mut buffer: AlignedBuf) -> LocalFuture<io::Result<AlignedBuf>> {
         self.assert_aligned("position", position);
         self.assert_aligned("length", len as u64);
-        buffer.set_len(len);
+        let kept = buffer.len();
+        self.assert_aligned("address", kept as u64);
+        buffer.set_len(kept + len);
         self.atomic(Operation::Read, move |_, inode| {
             let contents = inode.contents.borrow();
-            buffer.set_len(contents.len().saturating_sub(position).min(len as u64) as usize);
-            contents.read(position, &mut buffer);
+            buffer.set_len(kept + contents.len().saturating_sub(position).min(len as u64) as usize);
+            contents.read(position, &mut buffer[kept..]);
             Ok(buffer)
         })
     }

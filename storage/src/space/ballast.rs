@@ -9,7 +9,7 @@ use crate::env::{Caching, Open};
 use crate::error::LogError;
 use crate::files::{Files, block_start};
 use crate::journal::{self, Name};
-use crate::shared::Permits;
+use crate::permits::Permits;
 
 /// Segments may not have this last part. It is for what a deletion or a restart writes.
 pub(super) const LAST_BYTES: u64 = 1 << 20;
