@@ -40,6 +40,7 @@ impl Tag {
     pub const GROUP_PARTITIONS: Tag = Tag(7, 1);
     pub const TOPIC_CONFIGS: Tag = Tag(8, 1);
     pub const NODE_CONFIGS: Tag = Tag(9, 1);
+    pub const SHARD_AWARE: Tag = Tag(10, 1);
 
     pub const SNAPSHOT: Tag = Tag(128, 1);
     pub const HARD_STATE: Tag = Tag(129, 1);

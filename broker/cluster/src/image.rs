@@ -62,6 +62,8 @@ pub struct Endpoint {
     pub listener: String,
     pub host: String,
     pub port: u16,
+    /// If so, `port` is the first shard's, and the other shards' follow it.
+    pub is_shard_aware: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -167,12 +169,6 @@ impl Image {
     pub fn remove_topic(&mut self, id: TopicId) -> Option<Arc<Topic>> {
         let topic = self.by_id.remove(&id)?;
         self.by_name.remove(&topic.name)
-    }
-}
-
-impl Node {
-    pub fn endpoint(&self, listener: &str) -> Option<&Endpoint> {
-        self.endpoints.iter().find(|endpoint| endpoint.listener == listener)
     }
 }
 

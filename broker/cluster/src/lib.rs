@@ -6,6 +6,7 @@
 //! Nothing here touches a socket, a file, a clock or a thread: bytes to store come out, and the caller says when they
 //! are durable. Read [`Image`] first, then [`Controller`].
 
+mod brokers;
 mod codec;
 mod controller;
 mod image;
@@ -13,6 +14,7 @@ mod quorum;
 mod record;
 mod topic_name;
 
+pub use brokers::{Broker, Brokers, Place};
 pub use codec::FormatError;
 pub use controller::{
     Alteration, ConfigOwner, Controller, Deletion, Growth, NewTopic, Refusal, TopicDefaults, TopicRef,

@@ -33,6 +33,13 @@ struct EndpointV1 {
     port: u16,
 }
 
+/// Follows the record of a node that has shard-aware listeners, and names them.
+#[derive(Archive, Serialize, Deserialize)]
+struct ShardAwareV1 {
+    node: i32,
+    listeners: Vec<String>,
+}
+
 #[derive(Archive, Serialize, Deserialize)]
 struct TopicV1 {
     id: [u8; 16],
@@ -140,11 +147,18 @@ impl Change {
             id: node.id.0,
             epoch: node.epoch,
             folder_id: node.folder_id.0,
-            endpoints: endpoints.map(|Endpoint { listener, host, port }| EndpointV1 { listener, host, port }).collect(),
+            endpoints: endpoints
+                .map(|Endpoint { listener, host, port, .. }| EndpointV1 { listener, host, port })
+                .collect(),
             rack: node.rack.clone(),
             shard_count: node.shard_count,
         };
         put(&mut self.0, Tag::NODE, &record);
+        let aware = node.endpoints.iter().filter(|endpoint| endpoint.is_shard_aware);
+        let listeners: Vec<_> = aware.map(|endpoint| endpoint.listener.clone()).collect();
+        if !listeners.is_empty() {
+            put(&mut self.0, Tag::SHARD_AWARE, &ShardAwareV1 { node: node.id.0, listeners });
+        }
     }
 
     pub(crate) fn topic(&mut self, topic: &Topic) {
@@ -191,6 +205,7 @@ pub(crate) fn replay(image: &mut Image, mut records: &[u8]) -> Result<(), Format
         match item.tag {
             Tag::FOUND => image.cluster_id = Str::from(item.read::<FoundV1>()?.cluster_id),
             Tag::NODE => image.put_node(item.read::<NodeV1>()?.into_node()),
+            Tag::SHARD_AWARE => item.read::<ShardAwareV1>()?.apply(image)?,
             Tag::TOPIC => image.put_topic(item.read::<TopicV1>()?.into_topic()?),
             Tag::PARTITIONS => item.read::<PartitionsV1>()?.apply(image)?,
             Tag::GROUP_PARTITIONS => {
@@ -213,15 +228,25 @@ fn take_topic(image: &mut Image, id: [u8; 16]) -> Result<Arc<Topic>, FormatError
 
 impl NodeV1 {
     fn into_node(self) -> Node {
-        let endpoints = self.endpoints.into_iter();
+        let endpoint = |EndpointV1 { listener, host, port }| Endpoint { listener, host, port, is_shard_aware: false };
         Node {
             id: NodeId(self.id),
             epoch: self.epoch,
             folder_id: Uuid(self.folder_id),
-            endpoints: endpoints.map(|EndpointV1 { listener, host, port }| Endpoint { listener, host, port }).collect(),
+            endpoints: self.endpoints.into_iter().map(endpoint).collect(),
             rack: self.rack,
             shard_count: self.shard_count,
         }
+    }
+}
+
+impl ShardAwareV1 {
+    fn apply(self, image: &mut Image) -> Result<(), FormatError> {
+        let node = image.node(NodeId(self.node)).cloned();
+        let mut node = node.ok_or(FormatError::Inconsistent("a change to a node that is not there"))?;
+        node.endpoints.iter_mut().for_each(|it| it.is_shard_aware = self.listeners.contains(&it.listener));
+        image.put_node(node);
+        Ok(())
     }
 }
 
@@ -313,7 +338,12 @@ mod tests {
     const GOLDEN: &[u8] = include_bytes!("../golden/records-v1.bin");
 
     fn node() -> Node {
-        let endpoint = Endpoint { listener: "PLAINTEXT".into(), host: "broker-7.example".into(), port: 9092 };
+        let endpoint = Endpoint {
+            listener: "PLAINTEXT".into(),
+            host: "broker-7.example".into(),
+            port: 9092,
+            is_shard_aware: false,
+        };
         let rack = Some("east".into());
         Node { id: NodeId(7), epoch: 3, folder_id: Uuid([9; 16]), endpoints: vec![endpoint], rack, shard_count: 4 }
     }

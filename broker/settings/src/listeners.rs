@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use crate::error::Conflict;
 use crate::table::def::Lack;
-use crate::{BrokerSettings, keys};
+use crate::{BrokerSettings, keys, shard_aware};
 
 const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
@@ -23,6 +23,8 @@ pub struct Listener {
     /// Zero stands for the port that was bound.
     pub advertised_port: u16,
     pub is_controller: bool,
+    /// If so, both ports are the first shard's, and the other shards' follow them.
+    pub is_shard_aware: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +45,12 @@ impl Address {
             return Err("Expected a host name or an IP address before the port".to_owned());
         }
         Ok(Address { host: host.to_owned(), port })
+    }
+
+    /// Two listeners may share a port only if one has an IPv4 address and the other an IPv6 one (KIP-797).
+    pub(crate) fn is_other_family_than(&self, other: &Address) -> bool {
+        let is_ipv4 = |address: &Address| address.host.parse().ok().map(|address: IpAddr| address.is_ipv4());
+        is_ipv4(self).zip(is_ipv4(other)).is_some_and(|(this, that)| this != that)
     }
 
     fn is_wildcard(&self) -> bool {
@@ -74,6 +82,7 @@ pub(crate) fn resolve(settings: &BrokerSettings) -> Result<Vec<Listener>, Confli
             advertised_host: (!public.is_wildcard()).then(|| public.host.clone()),
             advertised_port: public.port,
             is_controller: is_controller(&name),
+            is_shard_aware: false,
             name,
             host: address.host,
             port: address.port,
@@ -82,6 +91,7 @@ pub(crate) fn resolve(settings: &BrokerSettings) -> Result<Vec<Listener>, Confli
     if listeners.iter().all(|listener| listener.is_controller) {
         return Err(Conflict::new("listeners", "none is for clients. Add one such as PLAINTEXT://localhost:9092"));
     }
+    shard_aware::mark(settings, &mut listeners)?;
     Ok(listeners)
 }
 
@@ -101,13 +111,10 @@ fn endpoints(key: &'static str, items: &[String]) -> Result<Vec<(String, Address
     Ok(endpoints)
 }
 
-/// Two listeners may share a port only if one has an IPv4 address and the other an IPv6 one (KIP-797).
 fn check_ports(bound: &[(String, Address)]) -> Result<(), Conflict> {
-    let is_ipv4 = |address: &Address| address.host.parse().ok().map(|address: IpAddr| address.is_ipv4());
     for (index, (name, address)) in bound.iter().enumerate() {
         for (earlier_name, earlier) in &bound[..index] {
-            let families_differ = is_ipv4(address).zip(is_ipv4(earlier)).is_some_and(|(this, that)| this != that);
-            if address.port != 0 && address.port == earlier.port && !families_differ {
+            if address.port != 0 && address.port == earlier.port && !address.is_other_family_than(earlier) {
                 let problem = format!("{earlier_name} and {name} both use port {}. Change one", address.port);
                 return Err(Conflict::new("listeners", problem));
             }

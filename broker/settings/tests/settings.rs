@@ -59,6 +59,7 @@ fn kafkas_single_node_file_loads_with_one_list_of_keys_without_effect() {
         advertised_host: Some("localhost".to_owned()),
         advertised_port: port,
         is_controller,
+        is_shard_aware: false,
     };
     assert_eq!(settings.listeners(), [listener("PLAINTEXT", 9092, false), listener("CONTROLLER", 9093, true)]);
 }

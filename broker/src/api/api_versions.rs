@@ -59,7 +59,7 @@ fn check(call: &Call, request: &ApiVersionsRequest) -> Result<(), ErrorCode> {
     match (request.cluster_id.as_deref(), request.node_id) {
         (None, -1) => Ok(()),
         (None, _) | (Some(_), -1) => Err(ErrorCode::INVALID_REQUEST),
-        (Some(cluster), node) if *cluster == *call.shard.metadata.image().cluster_id && node == call.shard.node.0 => {
+        (Some(cluster), node) if *cluster == *call.shard.metadata.image().cluster_id && node == call.broker_id() => {
             Ok(())
         }
         _ => Err(ErrorCode::REBOOTSTRAP_REQUIRED),

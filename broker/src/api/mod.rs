@@ -18,6 +18,7 @@ use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+use bobbin_cluster::{Brokers, Image, Place};
 use bobbin_protocol::frame::{self, RequestHeader};
 use bobbin_protocol::{ApiKey, DecodeError, Message, Reader, Request, Str, Writer};
 use bobbin_shard::Shard;
@@ -40,6 +41,23 @@ pub(crate) struct Call {
     pub version: i16,
     pub client_id: Str,
     pub client: Rc<Client>,
+}
+
+impl Call {
+    /// The only way between broker ids and nodes or shards, since what an id means depends on the listener.
+    fn brokers<'a>(&'a self, image: &'a Image) -> Brokers<'a> {
+        Brokers::new(image, &self.client.listener.name)
+    }
+
+    /// The id of the broker that the client is talking to.
+    fn broker_id(&self) -> i32 {
+        self.brokers(&self.shard.metadata.image()).id(self.shard.node, self.shard.id)
+    }
+
+    /// What a broker id from this client stands for.
+    fn place(&self, id: i32) -> Place {
+        self.brokers(&self.shard.metadata.image()).place(id)
+    }
 }
 
 /// What handlers know about a connection.

@@ -1,8 +1,9 @@
 //! The image as clients are shown it, whichever request they ask with.
 
-use bobbin_cluster::{Image, Partition, check_topic_name};
-use bobbin_protocol::{ErrorCode, NodeId, PartitionId, Str};
-use bobbin_shard::Shard;
+use bobbin_cluster::{Image, Partition, Refusal, check_topic_name};
+use bobbin_protocol::{ErrorCode, NodeId, PartitionId, ShardId};
+
+use super::Call;
 
 /// Kafka's numbers for the operations that an ACL can allow.
 #[derive(Clone, Copy)]
@@ -37,21 +38,17 @@ fn bits(asked: bool, operations: &[Operation]) -> i32 {
     if asked { operations.iter().map(|operation| 1 << *operation as i32).sum() } else { NOT_ASKED }
 }
 
-/// A node at the address of one of its listeners.
-pub(super) struct Broker {
-    pub id: i32,
-    pub host: Str,
-    pub port: i32,
-    pub rack: Option<Str>,
+/// Where clients send admin requests. Any broker takes those, but the first shard carries them out.
+pub(super) fn controller_id(call: &Call, image: &Image) -> i32 {
+    call.brokers(image).id(call.shard.node, ShardId::FIRST)
 }
 
-/// The nodes that have a listener of this name. A client that came in by it may have no route to any other.
-pub(super) fn brokers(image: &Image, listener: &str) -> impl Iterator<Item = Broker> {
-    image.nodes().filter_map(move |node| {
-        let endpoint = node.endpoint(listener)?;
-        let (host, rack) = (Str::copy_from(&endpoint.host), node.rack.as_deref().map(Str::copy_from));
-        Some(Broker { id: node.id.0, host, port: endpoint.port.into(), rack })
-    })
+/// A refusal of a new topic. A client that sees several brokers may wonder why there are too few.
+pub(super) fn explained(call: &Call, mut refusal: Refusal) -> Refusal {
+    if refusal.code == ErrorCode::INVALID_REPLICATION_FACTOR && call.client.listener.is_shard_aware {
+        refusal.message += " The shards of one node count as one broker.";
+    }
+    refusal
 }
 
 /// A partition in the terms of the wire.
@@ -64,19 +61,19 @@ pub(super) struct PartitionView {
 }
 
 impl PartitionView {
-    pub fn new(shard: &Shard, image: &Image, listener: &str, id: PartitionId, partition: &Partition) -> PartitionView {
-        let has_failed = |node: NodeId| node == shard.node && shard.partitions.is_offline(id);
-        let is_reachable = |node: &NodeId| {
-            !has_failed(*node) && image.node(*node).is_some_and(|node| node.endpoint(listener).is_some())
-        };
+    pub fn new(call: &Call, image: &Image, id: PartitionId, partition: &Partition) -> PartitionView {
+        let brokers = call.brokers(image);
+        let has_failed = |node: NodeId| node == call.shard.node && call.shard.partitions.is_offline(id);
+        let is_reachable = |node: &NodeId| !has_failed(*node) && brokers.reaches(*node);
+        let broker_id = |node: NodeId| brokers.replica_id(partition, node);
         let replicas = partition.replicas.iter().map(|replica| replica.node);
         let leader = partition.leader.filter(is_reachable);
         PartitionView {
             error_code: if leader.is_some() { ErrorCode::NONE } else { ErrorCode::LEADER_NOT_AVAILABLE },
-            leader: leader.map_or(-1, |node| node.0),
-            replicas: replicas.clone().map(|node| node.0).collect(),
-            in_sync: partition.in_sync.iter().map(|node| node.0).collect(),
-            offline: replicas.filter(|node| !is_reachable(node)).map(|node| node.0).collect(),
+            leader: leader.map_or(-1, broker_id),
+            replicas: replicas.clone().map(broker_id).collect(),
+            in_sync: partition.in_sync.iter().copied().map(broker_id).collect(),
+            offline: replicas.filter(|node| !is_reachable(node)).map(broker_id).collect(),
         }
     }
 }

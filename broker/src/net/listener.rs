@@ -1,5 +1,6 @@
 //! Listening sockets, and the choice of a shard for each new connection.
 
+use std::fmt;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
@@ -16,10 +17,13 @@ use crate::reactor::Reactor;
 /// Accepting fails when descriptors or memory run out, and trying again at once would spin.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
+/// How often to ask the kernel for a free port, in the hope that those after it are free too.
+const SEARCHES_FOR_FREE_PORTS: usize = 200;
+
 #[derive(Debug, thiserror::Error)]
-#[error("cannot listen on {host}:{port} for listener {name}: {source}. {}", advice(source))]
+#[error("cannot listen on {host}:{port} for {owner}: {source}. {}", advice(source))]
 pub struct BindError {
-    name: String,
+    owner: String,
     host: String,
     port: u16,
     source: io::Error,
@@ -38,23 +42,69 @@ pub(crate) struct Bound {
     socket: TcpListener,
     name: String,
     pub address: SocketAddr,
+    /// On a shard-aware listener, the shard that serves all of this port's connections.
+    pub shard: Option<ShardId>,
 }
 
 impl Bound {
-    pub fn new(listener: &Listener, settings: &BrokerSettings) -> Result<Bound, BindError> {
-        let (name, host, port) = (listener.name.clone(), listener.host.clone(), listener.port);
-        let bound = if host.is_empty() {
-            // Every interface, in both families where the host has IPv6.
-            bind((Ipv6Addr::UNSPECIFIED, port).into(), settings)
-                .or_else(|_| bind((Ipv4Addr::UNSPECIFIED, port).into(), settings))
-        } else {
-            resolve(&host, port).and_then(|address| bind(address, settings))
-        };
-        match bound {
-            Ok((socket, address)) => Ok(Bound { socket, name, address }),
-            Err(source) => Err(BindError { name, host, port, source }),
+    /// A standard listener's one port, or a shard-aware listener's consecutive ones, in order.
+    pub fn all(listener: &Listener, shards: u16, settings: &BrokerSettings) -> Result<Vec<Bound>, BindError> {
+        let count = if listener.is_shard_aware { shards } else { 1 };
+        let mut searches_left = if listener.port == 0 { SEARCHES_FOR_FREE_PORTS } else { 0 };
+        loop {
+            match Bound::run(listener, count, settings) {
+                Err(error) if error.source.kind() == io::ErrorKind::AddrInUse && searches_left > 0 => {
+                    searches_left -= 1
+                }
+                result => return result,
+            }
         }
     }
+
+    fn run(listener: &Listener, count: u16, settings: &BrokerSettings) -> Result<Vec<Bound>, BindError> {
+        let mut run = Vec::<Bound>::new();
+        for step in 0..count {
+            let (name, shard) = (listener.name.clone(), listener.is_shard_aware.then_some(ShardId(step)));
+            let first = run.first().map(|first| first.address);
+            let bound = first.map_or_else(|| bind_first(listener, settings), |first| bind_after(first, step, settings));
+            let (socket, address) = bound.map_err(|source| BindError {
+                owner: shard.map_or(format!("listener {name}"), |shard| format!("shard {shard} of listener {name}")),
+                host: listener.host.clone(),
+                port: first.map_or(listener.port, |first| first.port().saturating_add(step)),
+                source,
+            })?;
+            run.push(Bound { socket, name, address, shard });
+        }
+        Ok(run)
+    }
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.shard {
+            Some(shard) => write!(f, "{} for shard {shard} of {}", self.address, self.name),
+            None => self.address.fmt(f),
+        }
+    }
+}
+
+fn bind_first(
+    Listener { host, port, .. }: &Listener,
+    settings: &BrokerSettings,
+) -> io::Result<(TcpListener, SocketAddr)> {
+    if host.is_empty() {
+        // Every interface, in both families where the host has IPv6.
+        bind((Ipv6Addr::UNSPECIFIED, *port).into(), settings)
+            .or_else(|_| bind((Ipv4Addr::UNSPECIFIED, *port).into(), settings))
+    } else {
+        bind(resolve(host, *port)?, settings)
+    }
+}
+
+fn bind_after(mut address: SocketAddr, step: u16, settings: &BrokerSettings) -> io::Result<(TcpListener, SocketAddr)> {
+    // Only a first port that the kernel chose can be too high, and then the search goes on.
+    address.set_port(address.port().checked_add(step).ok_or(io::ErrorKind::AddrInUse)?);
+    bind(address, settings)
 }
 
 /// Prefers IPv4, as the JVM does, so that `localhost` means what it means to Kafka.
@@ -103,9 +153,12 @@ pub(super) async fn accept(reactor: &Reactor, bound: Bound, placement: Placement
     loop {
         match listener.accept().await {
             Ok((stream, address)) => {
-                let seat = placement.seat(SockRef::from(&stream).cpu_affinity().ok());
+                let seat = match bound.shard {
+                    Some(shard) => placement.seat_on(shard.index()),
+                    None => placement.seat(SockRef::from(&stream).cpu_affinity().ok()),
+                };
                 let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-                let listener = Entrance { name: bound.name.clone(), is_shard_aware: false };
+                let listener = Entrance { name: bound.name.clone(), is_shard_aware: bound.shard.is_some() };
                 hand_over(Accepted { stream, address, listener, seat });
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -137,7 +190,10 @@ impl Placement {
         let load = |shard: &usize| self.0[*shard].1.load(Relaxed);
         let lightest = (0..self.0.len()).min_by_key(load).expect("a node has a shard");
         let nearest = self.0.iter().position(|(cpu, _)| cpu.is_some() && *cpu == incoming_cpu);
-        let shard = nearest.filter(|nearest| load(nearest) <= load(&lightest) * 9 / 8).unwrap_or(lightest);
+        self.seat_on(nearest.filter(|nearest| load(nearest) <= load(&lightest) * 9 / 8).unwrap_or(lightest))
+    }
+
+    fn seat_on(&self, shard: usize) -> Seat {
         self.0[shard].1.fetch_add(1, Relaxed);
         Seat { placement: self.clone(), shard }
     }

@@ -71,12 +71,12 @@ impl Cores {
         self.0[migrant.destination().index()].send(Mail::Order(Box::new(|network| migrant.arrive(network))));
     }
 
-    /// Runs `work` on the first shard, and blocks until it is done.
-    pub fn on_first<F>(&self, work: impl FnOnce(Rc<Network>) -> F + Send + 'static) -> F::Output
+    /// Runs `work` on one shard, and blocks until it is done.
+    pub fn on<F>(&self, shard: ShardId, work: impl FnOnce(Rc<Network>) -> F + Send + 'static) -> F::Output
     where
         F: Future<Output: Send> + 'static,
     {
-        order(&self.0[0], work).recv().expect("shards run until they are told to exit")
+        order(&self.0[shard.index()], work).recv().expect("shards run until they are told to exit")
     }
 
     /// Runs `work` on all shards at once, and blocks until each is done. `None` if one takes too long.

@@ -1,6 +1,7 @@
 //! Starts a node's threads and stops them again.
 
 mod core;
+mod ports;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,7 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bobbin_cluster::Endpoint;
-use bobbin_settings::{BrokerSettings, keys};
+use bobbin_protocol::ShardId;
+use bobbin_settings::{BrokerSettings, check_shard_ports, keys};
 use bobbin_shard::controller::Founding;
 use bobbin_shard::lifecycle::{self, Allowance};
 
@@ -17,7 +19,7 @@ use crate::admin::{self, Admin};
 use crate::data_dir::{self, Claim};
 use crate::host;
 use crate::metrics::Snapshot;
-use crate::net::{BindError, Bound, Network, Placement};
+use crate::net::{Bound, Network, Placement};
 use crate::reactor::{self, JoinHandle};
 
 /// The admin listener has one thread, so health checks wait as long as a scrape does.
@@ -46,8 +48,10 @@ impl Server {
     pub fn start(settings: Arc<BrokerSettings>) -> Result<Server, StartError> {
         reactor::check().map_err(failed)?;
         let cpus = host::plan_shards(&settings).map_err(failed)?;
+        let shards = cpus.len() as u16;
+        check_shard_ports(&settings, shards).map_err(failed)?;
         let claim = data_dir::claim(&settings).map_err(failed)?;
-        let (ports, endpoints) = bind(&settings).map_err(failed)?;
+        let (ports, endpoints) = ports::bind(&settings, shards).map_err(failed)?;
         let memory_bytes = host::memory_budget_bytes(&settings) / cpus.len();
         // Requests pass through quickly, and records stay.
         let network_bytes = memory_bytes / 4;
@@ -76,7 +80,7 @@ impl Server {
         let cores = &self.status.cores;
         self.status.ready.store(false, Ordering::Release);
         cores.on_each(Duration::MAX, |network| async move { network.close().await });
-        cores.on_first(|network| async move { lifecycle::stop(&network.shard).await });
+        cores.on(ShardId::FIRST, |network| async move { lifecycle::stop(&network.shard).await });
         if let Some(admin) = self.admin {
             admin.stop();
         }
@@ -104,37 +108,20 @@ impl Server {
         let start = move |network: Rc<Network>| async move {
             lifecycle::start(&network.shard, founding, allowance, offline_dirs).await
         };
-        self.status.cores.on_first(start).map_err(failed)
+        self.status.cores.on(ShardId::FIRST, start).map_err(failed)
     }
 
     fn listen(&self, ports: Vec<Bound>, placement: Placement) {
-        let addresses: Vec<_> = ports.iter().map(|port| port.address).collect();
-        let cores = self.status.cores.clone();
-        self.status.cores.on_first(|network| async move {
-            for port in ports {
-                let cores = cores.clone();
-                network.listen(port, placement.clone(), move |accepted| cores.hand_over(accepted));
-            }
-        });
+        let names: Vec<_> = ports.iter().map(Bound::to_string).collect();
+        for port in ports {
+            let (cores, placement) = (self.status.cores.clone(), placement.clone());
+            self.status.cores.on(port.shard.unwrap_or(ShardId::FIRST), |network| async move {
+                network.listen(port, placement, move |accepted| cores.hand_over(accepted));
+            });
+        }
         self.status.ready.store(true, Ordering::Release);
-        addresses.iter().for_each(|address| tracing::info!("listening on {address}"));
+        names.iter().for_each(|name| tracing::info!("listening on {name}"));
     }
-}
-
-/// Takes the clients' ports. A quorum of one has nobody to talk to, so controller listeners stay closed.
-fn bind(settings: &BrokerSettings) -> Result<(Vec<Bound>, Vec<Endpoint>), BindError> {
-    let open = |listener: &bobbin_settings::Listener| {
-        let bound = Bound::new(listener, settings)?;
-        let host = listener.advertised_host.clone().unwrap_or_else(host_name);
-        let port = if listener.advertised_port == 0 { bound.address.port() } else { listener.advertised_port };
-        Ok((bound, Endpoint { listener: listener.name.clone(), host, port }))
-    };
-    settings.listeners().iter().filter(|listener| !listener.is_controller).map(open).collect()
-}
-
-fn host_name() -> String {
-    let name = nix::unistd::gethostname().ok().and_then(|name| name.into_string().ok());
-    name.unwrap_or_else(|| "localhost".to_owned())
 }
 
 /// What the admin listener asks about the node.

@@ -8,7 +8,7 @@ use bobbin_protocol::{ErrorCode, LeaderEpoch, NodeId, ShardId, Str, TopicId};
 
 use super::Refusal;
 use super::placement::Load;
-use crate::{Partition, Replica, Topic, check_topic_name};
+use crate::{Partition, Place, Replica, Topic, check_topic_name};
 
 /// Kafka's limit. It bounds the memory and the time that a few bytes of request can ask for.
 pub(super) const MAX_PARTITIONS_PER_REQUEST: u64 = 10_000;
@@ -27,7 +27,7 @@ pub struct NewTopic {
     pub partitions: Option<i32>,
     pub replication_factor: Option<i16>,
     /// Each partition's index and replicas. Empty leaves the choice to the controller.
-    pub assignments: Vec<(i32, Vec<NodeId>)>,
+    pub assignments: Vec<(i32, Vec<Place>)>,
     pub configs: Vec<(Str, Option<Str>)>,
 }
 
@@ -82,6 +82,9 @@ pub(super) fn build(request: NewTopic, id: TopicId, defaults: TopicDefaults, loa
         false => assigned(&request, &nodes)?,
     };
     nodes.iter().for_each(|node| load.spread(*node, &mut partitions));
+    for (index, places) in &request.assignments {
+        load.pin(&mut partitions[*index as usize], places);
+    }
     // The request's name is a slice of its whole frame.
     Ok(Topic { id, name: Str::copy_from(&request.name), partitions, configs })
 }
@@ -146,7 +149,7 @@ fn assigned(request: &NewTopic, nodes: &[NodeId]) -> Result<Vec<Partition>, Refu
         }
         check_replicas(replicas, copies, nodes)
             .map_err(|fault| invalid(format!("The manual partition assignment includes {fault}.")))?;
-        partitions.insert(*index, new_partition(replicas.clone()));
+        partitions.insert(*index, assigned_partition(replicas));
     }
     if partitions.keys().zip(0..).any(|(index, expected)| *index != expected) {
         return Err(invalid("partitions should be a consecutive 0-based integer sequence".to_owned()));
@@ -154,17 +157,19 @@ fn assigned(request: &NewTopic, nodes: &[NodeId]) -> Result<Vec<Partition>, Refu
     Ok(partitions.into_values().collect())
 }
 
-pub(super) fn check_replicas(replicas: &[NodeId], copies: usize, nodes: &[NodeId]) -> Result<(), String> {
+pub(super) fn check_replicas(replicas: &[Place], copies: usize, nodes: &[NodeId]) -> Result<(), String> {
     if replicas.is_empty() {
         return Err("an empty replica list".to_owned());
     }
     // A list longer than `nodes` fails within that many steps, so this is not quadratic in the request.
-    for (at, node) in replicas.iter().enumerate() {
-        if !nodes.contains(node) {
-            return Err(format!("broker {node}, but no such broker is registered"));
+    for (at, place) in replicas.iter().enumerate() {
+        if !nodes.contains(&place.node) {
+            return Err(format!("broker {place}, but no such broker is registered"));
         }
-        if replicas[..at].contains(node) {
-            return Err(format!("the broker {node} more than once"));
+        match replicas[..at].iter().find(|earlier| earlier.node == place.node) {
+            Some(earlier) if earlier == place => return Err(format!("the broker {place} more than once")),
+            Some(earlier) => return Err(format!("brokers {earlier} and {place}, which are shards of one node")),
+            None => {}
         }
     }
     match replicas.len() {
@@ -176,7 +181,11 @@ pub(super) fn check_replicas(replicas: &[NodeId], copies: usize, nodes: &[NodeId
     }
 }
 
-pub(super) fn new_partition(nodes: Vec<NodeId>) -> Partition {
+pub(super) fn assigned_partition(places: &[Place]) -> Partition {
+    new_partition(places.iter().map(|place| place.node).collect())
+}
+
+fn new_partition(nodes: Vec<NodeId>) -> Partition {
     let replica = |&node| Replica { node, shard: ShardId::FIRST, incarnation: FIRST_INCARNATION };
     let replicas = nodes.iter().map(replica).collect();
     Partition { leader: nodes.first().copied(), leader_epoch: LeaderEpoch(0), replicas, in_sync: nodes }

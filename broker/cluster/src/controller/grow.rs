@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use bobbin_protocol::{ErrorCode, NodeId, Str};
 
 use super::Refusal;
-use super::create::{MAX_PARTITIONS_PER_REQUEST, check_copies_fit, check_replicas, new_partition, striped};
+use super::create::{MAX_PARTITIONS_PER_REQUEST, assigned_partition, check_copies_fit, check_replicas, striped};
 use super::placement::Load;
-use crate::{Image, Partition, Topic};
+use crate::{Image, Partition, Place, Topic};
 
 /// More partitions for a topic, as a client asked for them, unchecked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub struct Growth {
     /// How many partitions the topic is to have in all.
     pub count: i32,
     /// The replicas of each new partition. `None` leaves the choice to the controller.
-    pub assignments: Option<Vec<Vec<NodeId>>>,
+    pub assignments: Option<Vec<Vec<Place>>>,
 }
 
 /// Parts a request into the names that it repeats and the topics that it names once. Refuses one that asks too much.
@@ -46,6 +46,9 @@ pub(super) fn build(request: &Growth, image: &Image, load: &Load) -> Result<Topi
         None => check_copies_fit(copies, &nodes).map(|()| striped(count, copies, &nodes))?,
     };
     nodes.iter().for_each(|node| load.spread_beside(*node, &before.partitions, &mut added));
+    for (partition, places) in added.iter_mut().zip(request.assignments.iter().flatten()) {
+        load.pin(partition, places);
+    }
     let mut topic = Topic::clone(before);
     topic.partitions.extend(added);
     Ok(topic)
@@ -61,7 +64,7 @@ fn added_count(topic: &Topic, wanted: i32) -> Result<usize, Refusal> {
     Err(Refusal::new(ErrorCode::INVALID_PARTITIONS, message))
 }
 
-fn assigned(given: &[Vec<NodeId>], count: usize, copies: usize, nodes: &[NodeId]) -> Result<Vec<Partition>, Refusal> {
+fn assigned(given: &[Vec<Place>], count: usize, copies: usize, nodes: &[NodeId]) -> Result<Vec<Partition>, Refusal> {
     let invalid = |message| Refusal::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, message);
     if given.len() != count {
         return Err(invalid(format!(
@@ -69,8 +72,8 @@ fn assigned(given: &[Vec<NodeId>], count: usize, copies: usize, nodes: &[NodeId]
             given.len()
         )));
     }
-    let partition = |replicas: &Vec<NodeId>| match check_replicas(replicas, copies, nodes) {
-        Ok(()) => Ok(new_partition(replicas.clone())),
+    let partition = |replicas: &Vec<Place>| match check_replicas(replicas, copies, nodes) {
+        Ok(()) => Ok(assigned_partition(replicas)),
         Err(fault) => Err(invalid(format!("The manual partition assignment includes {fault}."))),
     };
     given.iter().map(partition).collect()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bobbin_protocol::{NodeId, ShardId};
 
-use crate::{Image, Partition, Replica, Topic};
+use crate::{Image, Partition, Place, Replica, Topic};
 
 /// How many replicas each shard of each registered node holds.
 #[derive(Default)]
@@ -71,6 +71,16 @@ impl Load {
             };
             *counts = (counts.0 + 1, counts.1 + 1);
             replica.shard = ShardId(index as u16);
+        }
+    }
+
+    /// Moves each replica to the shard that its place names, if it names one.
+    ///
+    /// A node that has since come back with fewer shards keeps our choice, as it would have spread its replicas afresh.
+    pub fn pin(&self, partition: &mut Partition, places: &[Place]) {
+        for (replica, place) in partition.replicas.iter_mut().zip(places) {
+            let count = self.0.get(&place.node).map_or(0, Vec::len);
+            replica.shard = place.shard.filter(|shard| shard.index() < count).unwrap_or(replica.shard);
         }
     }
 }

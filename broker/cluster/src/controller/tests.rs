@@ -132,7 +132,7 @@ fn copies_go_to_different_nodes_and_each_leads_its_share() {
 
 #[test]
 fn assigned_partitions_must_all_have_as_many_copies() {
-    let assignments = vec![(0, vec![ONE]), (1, vec![ONE, NodeId(2)])];
+    let assignments = vec![(0, vec![ONE.into()]), (1, vec![ONE.into(), NodeId(2).into()])];
     let topic = NewTopic { name: "t".into(), assignments, ..NewTopic::default() };
     assert_eq!(Cluster::new(2, 1).request(vec![topic], false), [ErrorCode::INVALID_REPLICA_ASSIGNMENT]);
 }
@@ -202,6 +202,8 @@ fn producer_ids_are_not_given_again_after_a_restart() {
 }
 
 fn grow(cluster: &mut Cluster, name: &'static str, count: i32, assignments: Option<Vec<Vec<NodeId>>>) -> ErrorCode {
+    let places = |nodes: Vec<NodeId>| nodes.into_iter().map(crate::Place::from).collect();
+    let assignments = assignments.map(|given| given.into_iter().map(places).collect());
     let growth = Growth { name: name.into(), count, assignments };
     let (_, result) = cluster.controller.create_partitions(vec![growth], false).unwrap().remove(0);
     cluster.commit();

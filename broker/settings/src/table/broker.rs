@@ -182,10 +182,8 @@ table! {
             "The host:port of /healthz, /readyz and /metrics. Empty turns them off.";
         CLUSTER_ID: Option<String> = string("cluster.id").rule(Rule::ClusterId).own(),
             "The id that a new cluster takes and that existing data must have. By default, a random one.";
-    }
-    Status::NoEffect(Lack::ShardAwareListeners) => {
         SHARD_AWARE_LISTENER_NAMES: Vec<String> = list("shard.aware.listener.names").or("").own(),
-            "The listeners that show each shard as a broker.";
+            "The listeners that show each shard as a broker. Shard k listens on the listener's port plus k.";
     }
     Status::NoEffect(Lack::Replication) => {
         MIN_INSYNC_REPLICAS: i32 = int("min.insync.replicas").or("1").at_least(1).dynamic(),

@@ -16,15 +16,15 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use bobbin_cluster::{Image, OFFSETS_TOPIC};
+use bobbin_cluster::{Image, OFFSETS_TOPIC, Partition};
 use bobbin_coordinator::partition_of;
-use bobbin_protocol::{ErrorCode, NodeId, PartitionId};
+use bobbin_protocol::{ErrorCode, PartitionId};
 
 use crate::{Route, Shard};
 use catalog::Topics;
 use host::Host;
 pub use requests::{
-    commit_offsets, delete, delete_offsets, describe, fetch_offsets, heartbeat, join, leave, list, sync,
+    commit_offsets, delete, delete_offsets, describe, fetch_offsets, heartbeat, join, leave, list, list_here, sync,
 };
 
 /// This shard's coordinators.
@@ -36,10 +36,9 @@ pub struct Groups {
     stopped: Cell<bool>,
 }
 
-/// The node that coordinates `group`, if its partition exists and has a leader.
-pub fn coordinator_of(image: &Image, group: &str) -> Option<NodeId> {
-    let partitions = &image.topic(OFFSETS_TOPIC)?.partitions;
-    partitions[partition_of(group, image.group_partition_count())?].leader
+/// The partition whose leader coordinates `group`, if it exists.
+pub fn home_of<'a>(image: &'a Image, group: &str) -> Option<&'a Partition> {
+    image.topic(OFFSETS_TOPIC)?.partitions.get(partition_of(group, image.group_partition_count())?)
 }
 
 /// Loads the coordinators that a new image gives this shard, drops those that it takes away, and deletes the offsets of

@@ -150,7 +150,8 @@ pub async fn list(shard: &Shard) -> Result<Vec<ListedGroup>, ErrorCode> {
     Ok(lists.into_iter().flatten().collect())
 }
 
-async fn list_here(shard: Rc<Shard>) -> Result<Vec<ListedGroup>, ErrorCode> {
+/// The groups of this shard alone.
+pub async fn list_here(shard: Rc<Shard>) -> Result<Vec<ListedGroup>, ErrorCode> {
     let mut groups = Vec::new();
     for host in hosts(&shard) {
         host.loaded().await?;

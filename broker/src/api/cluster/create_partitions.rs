@@ -8,14 +8,14 @@ use bobbin_cluster::{Growth, Refusal};
 use bobbin_protocol::messages::create_partitions_request::{CreatePartitionsAssignment, CreatePartitionsTopic};
 use bobbin_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use bobbin_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
-use bobbin_protocol::{ErrorCode, NodeId, Str};
+use bobbin_protocol::{ErrorCode, Str};
 use bobbin_shard::controller;
 
 use crate::api::Call;
 
 pub(super) async fn handle(call: Call, request: CreatePartitionsRequest) -> CreatePartitionsResponse {
     let names: Vec<Str> = request.topics.iter().map(|topic| topic.name.clone()).collect();
-    let topics = request.topics.into_iter().map(growth).collect();
+    let topics = request.topics.into_iter().map(|topic| growth(&call, topic)).collect();
     let results = match controller::create_partitions(&call.shard, topics, request.validate_only).await {
         Ok(results) => results.into_iter().map(|(name, result)| answer(name, result)).collect(),
         Err(refusal) => names.into_iter().map(|name| answer(name, Err(refusal.clone()))).collect(),
@@ -23,8 +23,8 @@ pub(super) async fn handle(call: Call, request: CreatePartitionsRequest) -> Crea
     CreatePartitionsResponse { results, ..Default::default() }
 }
 
-fn growth(CreatePartitionsTopic { name, count, assignments }: CreatePartitionsTopic) -> Growth {
-    let replicas = |assignment: CreatePartitionsAssignment| assignment.broker_ids.into_iter().map(NodeId).collect();
+fn growth(call: &Call, CreatePartitionsTopic { name, count, assignments }: CreatePartitionsTopic) -> Growth {
+    let replicas = |given: CreatePartitionsAssignment| given.broker_ids.into_iter().map(|id| call.place(id)).collect();
     Growth { name, count, assignments: assignments.map(|given| given.into_iter().map(replicas).collect()) }
 }
 

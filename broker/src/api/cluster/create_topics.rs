@@ -3,14 +3,14 @@
 //! Unlike Kafka, the answer waits until the topics are served, and the request's timeout never cuts it short.
 
 use bobbin_cluster::{NewTopic, Refusal, Topic};
+use bobbin_protocol::Str;
 use bobbin_protocol::messages::create_topics_request::CreatableTopic;
 use bobbin_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
 use bobbin_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
-use bobbin_protocol::{NodeId, Str};
 use bobbin_settings::{Described, describe_topic};
 use bobbin_shard::controller;
 
-use crate::api::Call;
+use crate::api::{Call, view};
 
 /// Asks for the broker's default count of partitions or replicas.
 const DEFAULT: i16 = -1;
@@ -18,10 +18,10 @@ const FIRST_VERSION_WITH_CONFIGS: i16 = 5;
 
 pub(super) async fn handle(call: Call, request: CreateTopicsRequest) -> CreateTopicsResponse {
     let names: Vec<Str> = request.topics.iter().map(|topic| topic.name.clone()).collect();
-    let topics = request.topics.into_iter().map(new_topic).collect();
+    let topics = request.topics.into_iter().map(|topic| new_topic(&call, topic)).collect();
     let answer = |(name, result)| match result {
         Ok(topic) => created(&call, topic),
-        Err(refusal) => refused(name, refusal),
+        Err(refusal) => refused(name, view::explained(&call, refusal)),
     };
     let topics = match controller::create_topics(&call.shard, topics, request.validate_only).await {
         Ok(results) => results.into_iter().map(answer).collect(),
@@ -30,13 +30,14 @@ pub(super) async fn handle(call: Call, request: CreateTopicsRequest) -> CreateTo
     CreateTopicsResponse { topics, ..CreateTopicsResponse::default() }
 }
 
-fn new_topic(topic: CreatableTopic) -> NewTopic {
+fn new_topic(call: &Call, topic: CreatableTopic) -> NewTopic {
+    let places = |ids: Vec<i32>| ids.into_iter().map(|id| call.place(id)).collect();
     let assignments = topic.assignments.into_iter();
     NewTopic {
         name: topic.name,
         partitions: Some(topic.num_partitions).filter(|count| *count != i32::from(DEFAULT)),
         replication_factor: Some(topic.replication_factor).filter(|count| *count != DEFAULT),
-        assignments: assignments.map(|a| (a.partition_index, a.broker_ids.into_iter().map(NodeId).collect())).collect(),
+        assignments: assignments.map(|a| (a.partition_index, places(a.broker_ids))).collect(),
         configs: topic.configs.into_iter().map(|config| (config.name, config.value)).collect(),
     }
 }

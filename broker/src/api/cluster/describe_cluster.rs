@@ -1,11 +1,11 @@
 //! DescribeCluster, versions 0 to 2.
 
+use bobbin_cluster::Broker;
 use bobbin_protocol::ErrorCode;
 use bobbin_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use bobbin_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
-use crate::api::Call;
-use crate::api::view::{self, Broker};
+use crate::api::{Call, view};
 
 /// The kinds of endpoint that a client may believe it has reached (KIP-919).
 const BROKER_ENDPOINT: i8 = 1;
@@ -29,8 +29,8 @@ fn describe(call: &Call, request: &DescribeClusterRequest) -> DescribeClusterRes
         |Broker { id, host, port, rack }| DescribeClusterBroker { broker_id: id, host, port, rack, is_fenced: false };
     DescribeClusterResponse {
         cluster_id: image.cluster_id.clone(),
-        controller_id: call.shard.node.0,
-        brokers: view::brokers(&image, &call.client.listener.name).map(broker).collect(),
+        controller_id: view::controller_id(call, &image),
+        brokers: call.brokers(&image).reachable().map(broker).collect(),
         cluster_authorized_operations: view::cluster_operations(request.include_cluster_authorized_operations),
         ..DescribeClusterResponse::default()
     }

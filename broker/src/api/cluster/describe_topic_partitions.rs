@@ -73,7 +73,7 @@ fn describe(call: &Call, image: &Image, topic: &Topic, indexes: Range<usize>) ->
     let partitions = indexes.map(|index| {
         let partition = &topic.partitions[index];
         let id = PartitionId { topic: topic.id, index: index as i32 };
-        let view = PartitionView::new(&call.shard, image, &call.client.listener.name, id, partition);
+        let view = PartitionView::new(call, image, id, partition);
         PartitionAnswer {
             // Here Kafka shows a missing leader by its id alone.
             error_code: ErrorCode::NONE,

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use bobbin_cluster::{Image, Topic, is_internal_topic};
+use bobbin_cluster::{Broker, Image, Topic, is_internal_topic};
 use bobbin_protocol::messages::metadata_request::MetadataRequestTopic;
 use bobbin_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
@@ -13,10 +13,10 @@ use bobbin_protocol::messages::metadata_response::{
 use bobbin_protocol::messages::{MetadataRequest, MetadataResponse};
 use bobbin_protocol::{ErrorCode, PartitionId, Str, TopicId, Uuid};
 use bobbin_settings::keys;
-use bobbin_shard::{Shard, controller};
+use bobbin_shard::controller;
 
 use crate::api::Call;
-use crate::api::view::{self, Broker, PartitionView};
+use crate::api::view::{self, PartitionView};
 
 /// Versions 10 and 11 have the fields for it, but Kafka never served them.
 const FIRST_VERSION_BY_ID: i16 = 12;
@@ -24,9 +24,8 @@ const FIRST_VERSION_BY_ID: i16 = 12;
 pub(super) async fn handle(call: Call, request: MetadataRequest) -> MetadataResponse {
     let image = call.shard.metadata.image();
     let view = View {
-        shard: &call.shard,
+        call: &call,
         image: &image,
-        listener: &call.client.listener.name,
         operations: view::topic_operations(request.include_topic_authorized_operations),
     };
     let by_id = |topic: &MetadataRequestTopic| topic.topic_id != Uuid::ZERO;
@@ -47,10 +46,9 @@ pub(super) async fn handle(call: Call, request: MetadataRequest) -> MetadataResp
     };
     let broker = |Broker { id, host, port, rack }| MetadataResponseBroker { node_id: id, host, port, rack };
     MetadataResponse {
-        brokers: view::brokers(&image, view.listener).map(broker).collect(),
+        brokers: call.brokers(&image).reachable().map(broker).collect(),
         cluster_id: Some(image.cluster_id.clone()),
-        // Clients send admin requests to this id, and any broker takes those.
-        controller_id: call.shard.node.0,
+        controller_id: view::controller_id(&call, &image),
         topics,
         cluster_authorized_operations: view::cluster_operations(request.include_cluster_authorized_operations),
         ..MetadataResponse::default()
@@ -78,9 +76,8 @@ fn refuse(asked: Vec<MetadataRequestTopic>) -> MetadataResponse {
 
 /// Describes each topic once, however often it is asked for, so a small request cannot make a huge answer.
 struct View<'a> {
-    shard: &'a Shard,
+    call: &'a Call,
     image: &'a Image,
-    listener: &'a str,
     operations: i32,
 }
 
@@ -119,7 +116,7 @@ impl View<'_> {
     fn describe(&self, topic: &Topic) -> MetadataResponseTopic {
         let partitions = topic.partitions.iter().zip(0..).map(|(partition, partition_index)| {
             let id = PartitionId { topic: topic.id, index: partition_index };
-            let view = PartitionView::new(self.shard, self.image, self.listener, id, partition);
+            let view = PartitionView::new(self.call, self.image, id, partition);
             MetadataResponsePartition {
                 error_code: view.error_code,
                 partition_index,

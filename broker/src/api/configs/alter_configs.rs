@@ -4,7 +4,6 @@
 //! unknown, that would have no effect or that concerns listeners is refused; and so are groups and client metrics.
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
 
 use bobbin_cluster::{Alteration, ConfigOwner, Refusal, check_topic_name};
 use bobbin_protocol::messages::{
@@ -13,10 +12,10 @@ use bobbin_protocol::messages::{
 };
 use bobbin_protocol::{ErrorCode, Str};
 use bobbin_settings::Edit;
-use bobbin_shard::{Shard, controller};
+use bobbin_shard::controller;
 
 use super::loggers;
-use super::resource::{BROKER, BROKER_LOGGER, TOPIC, identity, invalid, node_id, unserved};
+use super::resource::{BROKER, BROKER_LOGGER, TOPIC, identity, invalid, is_this_node, node_id, unserved};
 use crate::api::Call;
 
 const SET: i8 = 0;
@@ -48,7 +47,7 @@ pub(super) async fn handle(call: Call, request: AlterConfigsRequest) -> AlterCon
             resource_name: name,
         }
     };
-    let outcomes = alter(&call.shard, resources.collect(), request.validate_only).await;
+    let outcomes = alter(&call, resources.collect(), request.validate_only).await;
     AlterConfigsResponse { throttle_time_ms: 0, responses: outcomes.into_iter().map(answer).collect() }
 }
 
@@ -70,23 +69,19 @@ pub(super) async fn handle_incremental(
             resource_name: name,
         }
     };
-    let outcomes = alter(&call.shard, resources.collect(), request.validate_only).await;
+    let outcomes = alter(&call, resources.collect(), request.validate_only).await;
     IncrementalAlterConfigsResponse { throttle_time_ms: 0, responses: outcomes.into_iter().map(answer).collect() }
 }
 
 /// Each resource succeeds or fails alone.
-async fn alter(
-    shard: &Rc<Shard>,
-    resources: Vec<Resource>,
-    validate_only: bool,
-) -> Vec<(Resource, ErrorCode, Option<Str>)> {
+async fn alter(call: &Call, resources: Vec<Resource>, validate_only: bool) -> Vec<(Resource, ErrorCode, Option<Str>)> {
     let mut mentions = HashMap::<_, usize>::new();
     resources.iter().for_each(|it| *mentions.entry(identity(it.kind, &it.name)).or_default() += 1);
     let mut results = vec![Ok(()); resources.len()];
     let (mut places, mut alterations) = (Vec::new(), Vec::new());
     for (place, resource) in resources.iter().enumerate() {
         let routed = match mentions[&identity(resource.kind, &resource.name)] {
-            1 => route(shard, resource, validate_only),
+            1 => route(call, resource, validate_only),
             _ => Err(invalid("Each resource must appear at most once.")),
         };
         match routed {
@@ -98,7 +93,8 @@ async fn alter(
             Err(refusal) => results[place] = Err(refusal),
         }
     }
-    for (place, result) in places.into_iter().zip(controller::alter_configs(shard, alterations, validate_only).await) {
+    let decided = controller::alter_configs(&call.shard, alterations, validate_only).await;
+    for (place, result) in places.into_iter().zip(decided) {
         results[place] = result;
     }
     let outcome = |(resource, result)| match result {
@@ -109,7 +105,7 @@ async fn alter(
 }
 
 /// What the controller must decide. Log levels are this node's own, so they change on the spot.
-fn route(shard: &Shard, resource: &Resource, validate_only: bool) -> Result<Option<Alteration>, Refusal> {
+fn route(call: &Call, resource: &Resource, validate_only: bool) -> Result<Option<Alteration>, Refusal> {
     let edits = edits(&resource.operations)?;
     let owner = match (resource.kind, &*resource.name) {
         // The controller has a refusal of its own for this.
@@ -119,12 +115,12 @@ fn route(shard: &Shard, resource: &Resource, validate_only: bool) -> Result<Opti
             ConfigOwner::Topic(resource.name.clone())
         }
         (BROKER, "") => ConfigOwner::Node(None),
-        (BROKER, name) if node_id(name)? == shard.node.0 => ConfigOwner::Node(Some(shard.node)),
+        (BROKER, name) if is_this_node(call, node_id(name)?) => ConfigOwner::Node(Some(call.shard.node)),
         (BROKER, name) => {
-            return Err(invalid(format!("Unexpected broker id, expected {}, but received {name}", shard.node)));
+            return Err(invalid(format!("Unexpected broker id, expected {}, but received {name}", call.broker_id())));
         }
         (BROKER_LOGGER, name) if !resource.replaces_all => {
-            return loggers::alter(shard.node, name, &edits, validate_only).map(|()| None);
+            return loggers::alter(call, name, &edits, validate_only).map(|()| None);
         }
         (kind, _) => return Err(unserved(kind)),
     };

@@ -12,10 +12,9 @@ use bobbin_protocol::messages::describe_configs_response::{
 };
 use bobbin_protocol::{ErrorCode, Str};
 use bobbin_settings::{Described, Synonym, describe_broker, describe_cluster_defaults, describe_topic};
-use bobbin_shard::Shard;
 
 use super::loggers;
-use super::resource::{BROKER, BROKER_LOGGER, TOPIC, identity, invalid, unserved};
+use super::resource::{BROKER, BROKER_LOGGER, TOPIC, identity, invalid, is_this_node, unserved};
 use crate::api::Call;
 
 /// Five bytes of request ask for tens of KiB of answer, so repeats would let a small request exhaust memory.
@@ -31,7 +30,7 @@ pub(super) async fn handle(call: Call, request: DescribeConfigsRequest) -> Descr
         let found = if is_repeat && repeats > MAX_REPEATS {
             Err(invalid("The request names this resource too many times"))
         } else {
-            describe(&call.shard, &request, resource)
+            describe(&call, &request, resource)
         };
         let is_costly = found.as_ref().is_ok_and(|settings| !settings.is_empty());
         results.push(result(resource, found));
@@ -44,30 +43,30 @@ pub(super) async fn handle(call: Call, request: DescribeConfigsRequest) -> Descr
 }
 
 fn describe(
-    shard: &Shard,
+    call: &Call,
     request: &DescribeConfigsRequest,
     resource: &DescribeConfigsResource,
 ) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
-    let broker = shard.settings.current();
+    let broker = call.shard.settings.current();
     let settings = match (resource.resource_type, &*resource.resource_name) {
         (TOPIC, name) => {
             check_topic_name(name).map_err(|why| Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, why))?;
-            let image = shard.metadata.image();
+            let image = call.shard.metadata.image();
             let topic = image.topic(name).ok_or(Refusal::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ""))?;
             describe_topic(&broker, &topic.configs)
         }
         (BROKER, "") => describe_cluster_defaults(&broker),
-        (BROKER, name) => check_node(shard, name).map(|()| describe_broker(&broker))?,
-        (BROKER_LOGGER, name) => return check_node(shard, name).map(|()| loggers::describe()),
+        (BROKER, name) => check_node(call, name).map(|()| describe_broker(&broker))?,
+        (BROKER_LOGGER, name) => return check_node(call, name).map(|()| loggers::describe()),
         (kind, _) => return Err(unserved(kind)),
     };
     Ok(settings.into_iter().map(|setting| entry(request, setting)).collect())
 }
 
-fn check_node(shard: &Shard, name: &str) -> Result<(), Refusal> {
+fn check_node(call: &Call, name: &str) -> Result<(), Refusal> {
     match name.parse::<i32>() {
-        Ok(id) if id == shard.node.0 => Ok(()),
-        Ok(id) => Err(invalid(format!("This is broker {}: ask broker {id} for its own settings", shard.node))),
+        Ok(id) if is_this_node(call, id) => Ok(()),
+        Ok(id) => Err(invalid(format!("This is broker {}: ask broker {id} for its own settings", call.broker_id()))),
         Err(_) => Err(invalid("A broker's resource name must be its id")),
     }
 }

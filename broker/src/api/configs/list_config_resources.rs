@@ -26,7 +26,7 @@ pub(super) async fn handle(call: Call, request: ListConfigResourcesRequest) -> L
         let named = |resource_name: Str| ConfigResource { resource_name, resource_type };
         match resource_type {
             BROKER | BROKER_LOGGER => {
-                config_resources.extend(image.nodes().map(|node| named(node.id.to_string().into())));
+                config_resources.extend(call.brokers(&image).places().map(|place| named(place.to_string().into())));
             }
             TOPIC => config_resources.extend(image.topics().map(|topic| named(topic.name.clone()))),
             _ => {}

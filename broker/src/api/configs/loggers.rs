@@ -4,11 +4,12 @@
 
 use bobbin_cluster::Refusal;
 use bobbin_protocol::messages::describe_configs_response::DescribeConfigsResourceResult;
-use bobbin_protocol::{ErrorCode, NodeId, Str};
+use bobbin_protocol::{ErrorCode, Str};
 use bobbin_settings::Edit;
 use tracing::level_filters::LevelFilter;
 
-use super::resource::{invalid, node_id};
+use super::resource::{invalid, is_this_node, node_id};
+use crate::api::Call;
 use crate::log_levels::{self, LOGGERS, ROOT};
 
 const FROM_LOGGER: i8 = 6;
@@ -37,9 +38,9 @@ fn level_name(level: LevelFilter) -> Option<&'static str> {
 }
 
 /// Makes all of the edits, or none.
-pub(super) fn alter(node: NodeId, name: &str, edits: &[(Str, Edit)], validate_only: bool) -> Result<(), Refusal> {
-    if node_id(name)? != node.0 {
-        return Err(invalid(format!("Unexpected node id. Expected {node}, but received {name}")));
+pub(super) fn alter(call: &Call, name: &str, edits: &[(Str, Edit)], validate_only: bool) -> Result<(), Refusal> {
+    if !is_this_node(call, node_id(name)?) {
+        return Err(invalid(format!("Unexpected node id. Expected {}, but received {name}", call.broker_id())));
     }
     let changes = edits.iter().map(|(logger, edit)| judge(logger, edit)).collect::<Result<Vec<_>, _>>()?;
     for (logger, level) in changes.into_iter().filter(|_| !validate_only) {

@@ -3,6 +3,8 @@
 use bobbin_cluster::Refusal;
 use bobbin_protocol::ErrorCode;
 
+use crate::api::Call;
+
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
 pub(super) const BROKER_LOGGER: i8 = 8;
@@ -28,6 +30,11 @@ pub(super) fn unserved(kind: i8) -> Refusal {
 
 pub(super) fn node_id(name: &str) -> Result<i32, Refusal> {
     name.parse().map_err(|_| invalid(format!("Node id must be an integer, but it is: {name}")))
+}
+
+/// Shards share their node's settings and log levels, so any of them answers to the id of any other.
+pub(super) fn is_this_node(call: &Call, id: i32) -> bool {
+    call.place(id).node == call.shard.node
 }
 
 pub(super) fn invalid(why: impl Into<String>) -> Refusal {

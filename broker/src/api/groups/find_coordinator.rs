@@ -3,7 +3,7 @@
 //! Unlike Kafka, the request that creates `__consumer_offsets` waits for it, rather than being told to try again.
 //! Transactions and share groups have no coordinator, and get UNSUPPORTED_VERSION with a message that says so.
 
-use bobbin_cluster::{Image, OFFSETS_TOPIC};
+use bobbin_cluster::{Broker, Image, OFFSETS_TOPIC};
 use bobbin_protocol::messages::find_coordinator_response::Coordinator;
 use bobbin_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use bobbin_protocol::{ErrorCode, Str};
@@ -24,7 +24,7 @@ struct Refusal(ErrorCode, &'static str);
 pub(super) async fn handle(call: Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
     let prepared = prepare(&call, request.key_type).await;
     let image = call.shard.metadata.image();
-    let find = |key: Str| match prepared.and_then(|()| locate(&image, &key, &call.client.listener.name)) {
+    let find = |key: Str| match prepared.and_then(|()| locate(&call, &image, &key)) {
         Ok(found) => Coordinator { key, ..found },
         Err(Refusal(error_code, message)) => Coordinator {
             key,
@@ -60,16 +60,11 @@ async fn prepare(call: &Call, key_type: i8) -> Result<(), Refusal> {
     }
 }
 
-fn locate(image: &Image, group: &str, listener: &str) -> Result<Coordinator, Refusal> {
-    let node = groups::coordinator_of(image, group).and_then(|node| image.node(node));
-    let (node, endpoint) = node.and_then(|node| Some((node, node.endpoint(listener)?))).ok_or(Refusal(
+fn locate(call: &Call, image: &Image, group: &str) -> Result<Coordinator, Refusal> {
+    let leader = groups::home_of(image, group).and_then(|partition| call.brokers(image).leader(partition));
+    let Broker { id, host, port, .. } = leader.ok_or(Refusal(
         ErrorCode::COORDINATOR_NOT_AVAILABLE,
         "The group's partition of __consumer_offsets has no leader on this listener.",
     ))?;
-    Ok(Coordinator {
-        node_id: node.id.0,
-        host: Str::copy_from(&endpoint.host),
-        port: endpoint.port.into(),
-        ..Default::default()
-    })
+    Ok(Coordinator { node_id: id, host, port, ..Default::default() })
 }

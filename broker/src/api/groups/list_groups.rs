@@ -1,4 +1,6 @@
 //! ListGroups, versions 0-5.
+//!
+//! Tools ask every broker, so on a shard-aware listener each shard lists only the groups that it coordinates.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +11,11 @@ use bobbin_shard::groups;
 use crate::api::Call;
 
 pub(super) async fn handle(call: Call, request: ListGroupsRequest) -> ListGroupsResponse {
-    match groups::list(&call.shard).await {
+    let listed = match call.client.listener.is_shard_aware {
+        true => groups::list_here(call.shard.clone()).await,
+        false => groups::list(&call.shard).await,
+    };
+    match listed {
         Ok(mut groups) => {
             let (states, types) = (Filter::new(&request.states_filter), Filter::new(&request.types_filter));
             groups.retain(|group| states.admits(&group.group_state) && types.admits(&group.group_type));

@@ -3,6 +3,8 @@
 //! Folders come in the order of `log.dirs`, and topics and partitions sorted. No folder is ever cordoned. A folder that
 //! has failed on any shard is reported as offline, though other shards may still serve from it. So is
 //! one that the node remembers and `log.dirs` no longer names.
+//!
+//! Tools ask every broker, so on a shard-aware listener each shard lists only its own partitions.
 
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
@@ -20,7 +22,7 @@ use super::public_name;
 use crate::api::Call;
 
 pub(super) async fn handle(call: Call, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse {
-    let (dirs, image) = (usage(&call.shard).await, call.shard.metadata.image());
+    let (dirs, image) = (usage(&call).await, call.shard.metadata.image());
     let wanted = wanted(&image, &request);
     let mut results = Vec::new();
     for mut dir in dirs {
@@ -41,10 +43,13 @@ pub(super) async fn handle(call: Call, request: DescribeLogDirsRequest) -> Descr
     DescribeLogDirsResponse { results, ..Default::default() }
 }
 
-/// Each folder with the logs of all shards.
-async fn usage(shard: &Shard) -> Vec<DirUsage> {
+/// Each folder with the logs of all the shards that the client takes for this broker.
+async fn usage(call: &Call) -> Vec<DirUsage> {
     let ask = |shard: Rc<Shard>| async move { shard.partitions.store().map(Store::usage) };
-    let merged = shard.peers.everywhere(ask).await.into_iter().flatten().reduce(|mut all, more| {
+    if call.client.listener.is_shard_aware {
+        return ask(call.shard.clone()).await.unwrap_or_default();
+    }
+    let merged = call.shard.peers.everywhere(ask).await.into_iter().flatten().reduce(|mut all, more| {
         for (dir, more) in all.iter_mut().zip(more) {
             dir.is_offline |= more.is_offline;
             dir.logs.extend(more.logs);

@@ -3,10 +3,10 @@
 //! Unlike Kafka, a reply holds whole batches only, and always follows the request's order. Replicas do not fetch, so a
 //! request that claims to come from one is refused.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bobbin_cluster::Partition;
+use bobbin_cluster::Broker;
 use bobbin_protocol::messages::fetch_response::{
     EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
 };
@@ -19,7 +19,6 @@ use bobbin_shard::fetch::{self, Found, Limits, Want};
 use super::fetch_session::{Entry, Session};
 use super::{Lookup, by_id, by_name, route};
 use crate::api::Call;
-use crate::api::view::{Broker, brokers};
 
 const FIRST_VERSION_WITH_STORAGE_ERRORS: i16 = 6;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
@@ -50,21 +49,20 @@ fn add_leader_hints(call: &Call, response: &mut FetchResponse) {
     let is_misled = |data: &&mut PartitionData| {
         matches!(data.error_code, ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH)
     };
-    let mut leaders = BTreeSet::new();
+    let mut leaders = BTreeMap::new();
     for topic in &mut response.responses {
         for data in topic.partitions.iter_mut().filter(is_misled) {
             let id = PartitionId { topic: TopicId(topic.topic_id), index: data.partition_index };
-            if let Some(&Partition { leader: Some(leader), leader_epoch, .. }) = image.partition(id) {
-                data.current_leader = LeaderIdAndEpoch { leader_id: leader.0, leader_epoch: leader_epoch.0 };
-                leaders.insert(leader.0);
+            if let Some(partition) = image.partition(id)
+                && let Some(leader) = call.brokers(&image).leader(partition)
+            {
+                data.current_leader = LeaderIdAndEpoch { leader_id: leader.id, leader_epoch: partition.leader_epoch.0 };
+                leaders.insert(leader.id, leader);
             }
         }
     }
-    if !leaders.is_empty() {
-        let named = brokers(&image, &call.client.listener.name).filter(|broker| leaders.contains(&broker.id));
-        let endpoint = |Broker { id, host, port, rack }| NodeEndpoint { node_id: id, host, port, rack };
-        response.node_endpoints = named.map(endpoint).collect();
-    }
+    let endpoint = |Broker { id, host, port, rack }| NodeEndpoint { node_id: id, host, port, rack };
+    response.node_endpoints = leaders.into_values().map(endpoint).collect();
 }
 
 /// Answers each of the session's entries, in their order.
