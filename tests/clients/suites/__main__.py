@@ -21,6 +21,7 @@ from suites import (
     java_perf,
     java_topics,
     kcat,
+    shard_aware,
     wire,
 )
 from suites.model import Suite, Target
@@ -28,7 +29,7 @@ from suites.runner import Outcome, run_check
 
 SUITES = {module.SUITE.name: module.SUITE for module in (
     wire, kcat, confluent, java_topics, java_console, java_perf, java_admin, java_groups, java_compaction,
-    franz_go, java_oracle, differential,
+    franz_go, shard_aware, java_oracle, differential,
 )}  # fmt: skip
 
 SHARD_COUNTS = {"quick": [2], "full": [1, 2, 4]}

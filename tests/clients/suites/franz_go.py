@@ -12,17 +12,19 @@ TIMEOUT_S = 600
 CLASSIC_GROUP_CASES = {"range", "cooperative-sticky", "cooperative-sticky/static"}
 
 
-def group_etl(target: Target) -> str:
-    """Chains of groups copy a topic while members come and go. No record may be lost, repeated or reordered."""
-    env = {
-        "KGO_SEEDS": target.bootstrap,
-        "KGO_TEST_RF": "1",
-        "KGO_TEST_RECORDS": "50000" if target.full_tier else "10000",
-    }
-    options = ["-test.v", "-test.run=^TestGroupETL$", f"-test.timeout={TIMEOUT_S}s"]
+def run_group_etl(target: Target, pattern: str, records: int) -> tuple[list[str], list[str]]:
+    """Runs the cases of TestGroupETL that match, and returns those that passed and those that were skipped."""
+    env = {"KGO_SEEDS": target.bootstrap, "KGO_TEST_RF": "1", "KGO_TEST_RECORDS": str(records)}
+    options = ["-test.v", f"-test.run={pattern}", f"-test.timeout={TIMEOUT_S}s"]
     done = run([install.franz_go_tests(), *options], env=env, timeout_s=TIMEOUT_S + 10, check=False)
     expect(done.returncode == 0, f"{tail(done.stdout)}\n{done.stderr[:4000]}")
     passed, skipped = (re.findall(rf"--- {result}: TestGroupETL/(\S+)", done.stdout) for result in ("PASS", "SKIP"))
+    return passed, skipped
+
+
+def group_etl(target: Target) -> str:
+    """Chains of groups copy a topic while members come and go. No record may be lost, repeated or reordered."""
+    passed, skipped = run_group_etl(target, "^TestGroupETL$", 50000 if target.full_tier else 10000)
     expect_equal("cases that did not run", CLASSIC_GROUP_CASES - set(passed), set())
     return f"{len(passed)} cases passed; skipped: {', '.join(sorted(skipped)) or 'none'}"
 
