@@ -21,3 +21,8 @@ pub fn flag() -> Result<&'static AtomicBool> {
     }
     Ok(&STOP)
 }
+
+/// For waits that have no flag at hand.
+pub fn requested() -> bool {
+    STOP.load(Ordering::Relaxed)
+}

@@ -7,8 +7,10 @@ mod compare;
 mod host;
 mod interrupt;
 mod load;
+mod merge;
 mod outcome;
 mod report;
+mod run;
 mod workload;
 
 use std::process::ExitCode;
@@ -25,6 +27,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run one workload on any Kafka-protocol cluster
+    Run(Box<run::Arguments>),
+    /// Join the reports of a run from several load hosts
+    Merge(merge::Arguments),
     /// Start Bobbin and Kafka on this machine, and run the same workloads on each
     Compare(compare::Arguments),
     /// Render saved reports again, joined into one
@@ -43,6 +49,8 @@ fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Run(arguments) => run::run(*arguments),
+        Command::Merge(arguments) => merge::run(arguments),
         Command::Compare(arguments) => compare::run(arguments),
         Command::Report(arguments) => report::run(arguments),
     }

@@ -1,5 +1,8 @@
 //! What load to offer: the topics, the clients, the records and the rate.
 
+pub mod flags;
+mod limits;
+mod openmessaging;
 mod presets;
 
 use std::path::PathBuf;
@@ -39,6 +42,8 @@ pub struct Workload {
     /// After the warm-up, consumers pause until this much is unread. The measured window lasts until they have
     /// caught up, and then for `duration`.
     pub backlog_bytes: u64,
+    /// The share of the backlog that must be gone for the consumers to count as caught up.
+    pub backlog_drain_ratio: f64,
     pub warm_up: Duration,
     pub duration: Duration,
 }
@@ -74,6 +79,16 @@ pub enum Rate {
     Sustained { p99: Duration },
 }
 
+impl Workload {
+    /// For comparing the workloads of different hosts.
+    pub fn without_paths(mut self) -> Workload {
+        if let Payload::File(path) = &mut self.payload {
+            path.clear();
+        }
+        self
+    }
+}
+
 impl Default for Workload {
     fn default() -> Workload {
         Workload {
@@ -94,6 +109,7 @@ impl Default for Workload {
             acks: -1,
             rate: Rate::Full,
             backlog_bytes: 0,
+            backlog_drain_ratio: 1.0,
             warm_up: Duration::from_secs(2),
             duration: Duration::from_secs(10),
         }
