@@ -53,14 +53,15 @@ pub struct Poller {
     poll: Poll,
     timer: TimerFd,
     armed_for: Nanos,
+    spin: Nanos,
 }
 
 impl Poller {
-    pub fn new() -> io::Result<Poller> {
+    pub fn new(spins: bool) -> io::Result<Poller> {
         let poll = Poll::new()?;
         let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC)?;
         poll.registry().register(&mut SourceFd(&timer.as_fd().as_raw_fd()), TIMER, Interest::READABLE)?;
-        Ok(Poller { poll, timer, armed_for: 0 })
+        Ok(Poller { poll, timer, armed_for: 0, spin: if spins { SPIN } else { 0 } })
     }
 
     pub fn registry(&self) -> &Registry {
@@ -69,7 +70,7 @@ impl Poller {
 
     /// Returns at the first event, and somewhat before `until` at the latest. Says whether it was willing to sleep.
     pub fn wait(&mut self, events: &mut Events, now: Nanos, until: Nanos) -> io::Result<bool> {
-        let wake_at = until.saturating_sub(SPIN);
+        let wake_at = until.saturating_sub(self.spin);
         let sleeps = wake_at > now;
         if sleeps && self.armed_for != wake_at {
             let after = Expiration::OneShot(Duration::from_nanos(wake_at - now).into());

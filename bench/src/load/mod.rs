@@ -49,6 +49,8 @@ pub struct Plan<'a> {
     pub host: Option<LoadHost>,
     /// Shows progress on standard error.
     pub progress: bool,
+    /// Never spins, so that another thread can use the CPU between records. Sends are then a little later.
+    pub shares_cpu: bool,
     /// Once set, the run cleans up and ends with an error.
     pub stop: &'a AtomicBool,
     /// Once set, the measured window closes early and the run ends as usual.
@@ -83,6 +85,7 @@ impl<'a> Plan<'a> {
             start_at: None,
             host: None,
             progress: false,
+            shares_cpu: false,
             stop,
             finish: None,
             on_window: None,
@@ -101,6 +104,7 @@ struct Job<'a> {
     /// Whether consumers read what the topics already hold.
     from_start: bool,
     progress: bool,
+    spins: bool,
     stop: &'a AtomicBool,
 }
 
@@ -115,6 +119,7 @@ impl<'a> Job<'a> {
             max_records: u64::MAX,
             from_start: false,
             progress: false,
+            spins: true,
             stop,
         }
     }
@@ -216,6 +221,7 @@ fn measure(admin: &mut Admin, plan: &mut Plan, topics: &[String]) -> Result<Outc
     let (whole, searches) = (plan.workload, matches!(plan.workload.rate, Rate::Sustained { .. }));
     let mut run_once = |workload: &Workload, counts: bool| {
         let mut job = Job { host: plan.host, progress: plan.progress, ..Job::new(workload, topics, plan.stop) };
+        job.spins = !plan.shares_cpu;
         if let (Some(_), Some(start)) = (plan.host, plan.start_at) {
             // All hosts must arrive at the same ids.
             job.first_writer = crc32c(&clock::since_1970(start).to_le_bytes());

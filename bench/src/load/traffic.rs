@@ -44,7 +44,7 @@ impl Traffic {
         let workload = job.workload;
         let encoder = Encoder::new(workload)?;
         let topics: Vec<_> = job.topics.iter().map(|name| admin.describe(name)).collect::<Result<_>>()?;
-        let poller = Poller::new()?;
+        let poller = Poller::new(job.spins)?;
         let clients = Clients::connect(admin, job, &topics, poller.registry())?;
         let paced = workload.rate != Rate::Full;
         let unread_records =

@@ -15,7 +15,7 @@ use super::{DEFAULTS, FULL_SPAN, titled};
 use crate::compare::bench::Bench;
 use crate::compare::broker::Broker;
 use crate::compare::claims::versus;
-use crate::compare::measure::{NEVER_STOP, check, figures_of, measure};
+use crate::compare::measure::{NEVER_STOP, check, figures_of};
 use crate::compare::subject::Subject;
 use crate::compare::wait::PATIENCE;
 use crate::compare::workloads::timed_preset;
@@ -28,7 +28,7 @@ const WORKLOAD: &str = "latency-10k";
 const QUIET: &str = "quiet";
 const MEASURED_TOPIC: &str = "measured";
 /// For a disturbance to be scheduled and the generator to connect, before the warm-up.
-const SET_UP: Duration = Duration::from_millis(700);
+const SET_UP: Duration = Duration::from_secs(1);
 const FULL_BYTES: u64 = 640 << 20;
 /// Enough for several of the smallest segments, and for more than a broker keeps of a log's tail.
 const LEAST_BYTES: u64 = 64 << 20;
@@ -55,7 +55,23 @@ pub trait Disturbance: Sized + Send {
     fn follow(&mut self) -> Result<()>;
 
     /// Runs after the window. Gives any figure of the disturbance's own.
-    fn conclude(self) -> Result<Option<(Metric, f64)>>;
+    fn conclude(self) -> Result<Option<(Metric, f64)>> {
+        Ok(None)
+    }
+}
+
+/// No disturbance, measured in the same way as the real ones.
+struct Quiet(Duration);
+
+impl Disturbance for Quiet {
+    fn prepare(_: &Broker, size: Size) -> Result<Self> {
+        Ok(Self(size.span))
+    }
+
+    fn follow(&mut self) -> Result<()> {
+        thread::sleep(self.0);
+        Ok(())
+    }
 }
 
 impl Size {
@@ -74,12 +90,12 @@ impl Size {
 }
 
 pub fn quiet(bench: &mut Bench) -> Result<Vec<Row>> {
-    let workload = timed_preset(bench, WORKLOAD)?;
+    let (workload, size) = (timed_preset(bench, WORKLOAD)?, Size::of(bench));
     let about = "10,000 records/s of 1 KiB while nothing else happens: the baseline for retention, compaction and the \
                  backlog.";
     let mut row = Row { workload: Some(workload.clone()), ..titled(QUIET, "Quiet", about) };
     row.claims.push(versus("Quiet", Metric::P99Ms, Subject::Bobbin, &Subject::KAFKA, None));
-    Ok(vec![bench.interleave(row, &DEFAULTS, |broker| measure(broker, &workload))])
+    Ok(vec![bench.interleave(row, &DEFAULTS, |broker| run::<Quiet>(broker, &workload, size))])
 }
 
 /// Fills in the row's claims on latency, and its runs.
@@ -134,6 +150,7 @@ fn measure_during(
             topics: Topics::Existing(vec![MEASURED_TOPIC.to_owned()]),
             start_at: Some(start_at),
             finish: Some(&over),
+            shares_cpu: true,
             on_window: Some(&mut |edge| tell.send(edge).unwrap_or(())),
             ..Plan::new(broker.bootstrap(), workload, &NEVER_STOP)
         });
@@ -177,10 +194,6 @@ mod tests {
         fn follow(&mut self) -> Result<()> {
             (self.0)();
             Ok(())
-        }
-
-        fn conclude(self) -> Result<Option<(Metric, f64)>> {
-            Ok(None)
         }
     }
 
