@@ -181,14 +181,13 @@ impl Bench {
     fn start_warm(&mut self, subject: Subject) -> Result<Broker> {
         let session = subject.is_kafka().then_some(KAFKA_SESSION);
         let mut broker = self.prepare(subject, &[HOUSEKEEPING, session.as_slice()].concat())?;
+        // Started on its own core, a JVM sizes its pools of threads for that core.
+        broker.start()?;
         if subject.is_kafka() {
-            // The JVM's compiler threads starve on one busy core.
-            let note =
-                on_all_cpus(&mut broker, |broker| broker.start().and_then(|_| warm(broker, self.options.warm_up)))?;
+            // Its compiler threads starve on one busy core.
+            let note = on_all_cpus(&mut broker, |broker| warm(broker, self.options.warm_up))?;
             eprintln!("{note}");
             self.notes.push(note);
-        } else {
-            broker.start()?;
         }
         eprintln!("{} is pid {} on CPUs {:?}, at {}", subject.id(), broker.pid()?, broker.cpus(), broker.bootstrap());
         Ok(broker)
