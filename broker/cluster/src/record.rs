@@ -406,6 +406,19 @@ mod tests {
     }
 
     #[test]
+    fn a_shard_aware_listener_is_written_as_its_golden_bytes_and_lasts_until_the_next_registration() {
+        const SHARD_AWARE: &[u8] = include_bytes!("../golden/shard-aware-v1.bin");
+        let mut aware = node();
+        aware.endpoints[0].is_shard_aware = true;
+        let mut change = Change::default();
+        change.node(&aware);
+        assert_eq!(change.into_bytes(), SHARD_AWARE);
+
+        assert_eq!(replayed(SHARD_AWARE).unwrap().node(NodeId(7)), Some(&aware));
+        assert_eq!(replayed(&[SHARD_AWARE, GOLDEN].concat()).unwrap().node(NodeId(7)), Some(&node()));
+    }
+
+    #[test]
     fn a_newer_record_is_refused_and_not_skipped() {
         let mut bytes = GOLDEN.to_vec();
         bytes[1] = 2;
