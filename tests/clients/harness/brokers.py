@@ -60,11 +60,11 @@ class Broker:
 
 
 @contextlib.contextmanager
-def bobbin(binary: Path, settings: Mapping[str, str], launcher: Sequence[str] = (), file: Path | None = None) -> Iterator[Broker]:
-    """`launcher` goes in front of the command, and must exec it. `settings` outrank those of `file`."""
+def bobbin(binary: Path, settings: Mapping[str, str], file: Path | None = None) -> Iterator[Broker]:
+    """`settings` outrank those of `file`."""
     with _scratch_folder() as folder:
         own = {"listeners": "PLAINTEXT://127.0.0.1:0", "admin.listener": "", "log.dirs": str(folder / "data")}
-        command = [*launcher, str(binary), "serve", *([str(file)] if file else [])]
+        command = [str(binary), "serve", *([str(file)] if file else [])]
         for key, value in {**own, **settings}.items():
             command += ["--override", f"{key}={value}"]
         # Bobbin takes these variables as settings.
