@@ -4,6 +4,7 @@
 
 mod admin;
 mod compare;
+mod gate;
 mod host;
 mod interrupt;
 mod load;
@@ -33,6 +34,8 @@ enum Command {
     Merge(merge::Arguments),
     /// Start Bobbin and Kafka on this machine, and run the same workloads on each
     Compare(compare::Arguments),
+    /// Compare two builds, clusters or saved reports, and fail on a regression
+    Gate(gate::Arguments),
     /// Render saved reports again, joined into one
     Report(report::Arguments),
 }
@@ -52,6 +55,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run(arguments) => run::run(*arguments),
         Command::Merge(arguments) => merge::run(arguments),
         Command::Compare(arguments) => compare::run(arguments),
+        Command::Gate(arguments) => gate::run(arguments),
         Command::Report(arguments) => report::run(arguments),
     }
 }

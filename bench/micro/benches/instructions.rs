@@ -5,6 +5,9 @@
 use bobbin_micro::{Case, cases};
 use gungraun::{Callgrind, EntryPoint, LibraryBenchmarkConfig, library_benchmark, library_benchmark_group, main};
 
+/// Valgrind counts `rep movsb` and `rep stosb` once for each byte, which would drown all else in a case that copies.
+const NO_REP_COPIES: &str = "glibc.cpu.x86_rep_movsb_threshold=0x40000000:glibc.cpu.x86_rep_stosb_threshold=0x40000000";
+
 /// Callgrind counts only inside this function.
 #[inline(never)]
 fn counted(case: &mut Case) {
@@ -31,6 +34,7 @@ library_benchmark_group!(name = hot, benchmarks = case);
 
 main!(
     config = LibraryBenchmarkConfig::default()
+        .env("GLIBC_TUNABLES", NO_REP_COPIES)
         .tool(Callgrind::with_args(["--cache-sim=no"]).entry_point(EntryPoint::Custom("instructions::counted".into()))),
     library_benchmark_groups = hot
 );

@@ -16,6 +16,7 @@ mod programs;
 mod rows;
 mod scenarios;
 mod scratch;
+mod site;
 mod subject;
 mod wait;
 mod warm;
@@ -35,6 +36,7 @@ use crate::report::metric::digits;
 use crate::report::model::{Against, Claim, Host, Report, Row};
 use bench::{Bench, HOUSEKEEPING};
 use rows::{Entry, ROWS};
+pub use site::{Broker, Site, measure, wait_until};
 use subject::Subject;
 
 const LONGEST_SPAN_SECONDS: f64 = 86_400.0;

@@ -54,6 +54,7 @@ metrics! {
     AckP999Ms: "Acknowledgement p99.9", Milliseconds, Lower;
     AckMeanMs: "Acknowledgement mean", Milliseconds, Lower;
     DiskBytesPerByte: "Disk bytes per byte produced", Count, Lower;
+    DiskBytesPerRecord: "Disk bytes per record", Bytes, Lower;
     SystemCallsPerRecord: "System calls per record", Count, Lower;
     RingEntersPerRecord: "io_uring enters per record", Count, Lower;
     AllocationsPerRecord: "Allocations per record", Count, Lower;

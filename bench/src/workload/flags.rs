@@ -8,7 +8,7 @@ use clap::builder::PossibleValuesParser;
 
 use super::{Keys, PRESETS, Rate, Workload, openmessaging, preset};
 
-#[derive(clap::Args)]
+#[derive(Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Workload")]
 #[group(skip)]
 pub struct WorkloadFlags {

@@ -1,0 +1,43 @@
+//! Starts any build of Bobbin the way a comparison does, for the gate.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::Result;
+
+pub use super::broker::Broker;
+use super::launch::Program;
+pub use super::measure::measure;
+use super::placement::Placement;
+use super::programs::Bobbin;
+use super::scratch::Scratch;
+use super::subject::Subject;
+pub use super::wait::wait_until;
+use crate::host::{cpu, disk};
+
+const RUN_LIMIT_BYTES: u64 = 3 << 30;
+
+/// A folder and CPUs for brokers. It must outlive them.
+pub struct Site {
+    placement: Placement,
+    scratch: Scratch,
+}
+
+impl Site {
+    /// Pins the calling thread to the load's CPU.
+    pub fn new(work_dir: &Path) -> Result<Self> {
+        let scratch = Scratch::create(work_dir)?;
+        let placement = Placement::choose(cpu::allowed()?, &disk::interrupt_cpus(scratch.path()), &[])?;
+        cpu::pin_this_thread(&[placement.load])?;
+        Ok(Self { placement, scratch })
+    }
+
+    /// One shard with the default settings, on an empty folder.
+    pub fn start(&self, program: &Path) -> Result<Broker> {
+        let program = Program::Bobbin(Rc::new(Bobbin::find(Some(program))?));
+        let mut broker = Broker::prepare(program, Subject::Bobbin, &[], self.scratch.path(), &self.placement)?;
+        broker.run_limit_bytes = RUN_LIMIT_BYTES;
+        broker.start()?;
+        Ok(broker)
+    }
+}
