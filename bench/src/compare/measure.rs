@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread;
 use std::time::Duration;
+use std::{fmt, thread};
 
 use anyhow::{Context, Result, ensure};
 
@@ -28,6 +28,16 @@ const COUNTED_PER_RECORD: [(Metric, &str); 3] = [
     (Metric::AllocationsPerRecord, "bobbin_allocations_total"),
     (Metric::CrossCoreBytesPerRecord, "bobbin_cross_core_record_bytes_total"),
 ];
+
+/// The error of a run that has nothing to divide by.
+#[derive(Debug)]
+pub struct EmptyWindow;
+
+impl fmt::Display for EmptyWindow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("no record was acknowledged in the measured window: raise --seconds or --run-mib")
+    }
+}
 
 /// Runs the workload on new topics. A record that is lost, doubled or out of order is an error.
 pub fn measure(broker: &Broker, workload: &Workload) -> Result<Run> {
@@ -63,7 +73,7 @@ pub fn check(outcome: &Outcome) -> Result<()> {
         check.out_of_order,
         check.checked
     );
-    ensure!(outcome.records > 0, "no record was acknowledged in the measured window: raise --seconds or --run-mib");
+    ensure!(outcome.records > 0, EmptyWindow);
     Ok(())
 }
 

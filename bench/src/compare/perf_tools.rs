@@ -97,7 +97,7 @@ impl Job {
         let records = (f64::from(usual_rate) * workload.duration.as_secs_f64()) as u64;
         let records = records.min(limit_bytes / workload.record_bytes as u64).max(1);
         // The tools' own JVMs start cold, and their first seconds would be the whole tail.
-        let warm_up_records = if workload.rate == Rate::Full { 0 } else { records / 2 };
+        let warm_up_records = if workload.rate == Rate::Full { 0 } else { records };
         Self { workload, records: records + warm_up_records, warm_up_records }
     }
 

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::broker::Broker;
-use super::measure::measure;
+use super::launch::owned;
+use super::measure::{EmptyWindow, measure};
+use super::subject::Subject;
 use crate::report::metric::Unit;
 use crate::report::model::Metric;
 use crate::workload::{PRESETS, Rate, Workload, preset};
@@ -40,21 +42,28 @@ pub fn warm(broker: &mut Broker, limit: Duration) -> Result<String> {
 }
 
 fn lap(broker: &mut Broker, curves: &mut Curves) -> Result<()> {
-    let brief = |workload, duration| Workload { warm_up: Duration::ZERO, duration, ..workload };
     for workload in PRESETS.into_iter().filter_map(preset) {
-        if workload.rate == Rate::Full {
-            let flushing = Workload { topic_configs: vec![("flush.messages".into(), "1".into())], ..workload.clone() };
-            let run = measure(broker, &brief(workload.clone(), FULL_LOAD_SPAN))?;
-            curves.add(&workload.name, run.figure(Metric::RecordsPerCpuSecond).unwrap_or(0.0));
-            if workload.name == "small" {
-                measure(broker, &brief(flushing, OTHER_SPAN))?;
-            }
-        } else {
-            measure(broker, &brief(workload, OTHER_SPAN))?;
+        if workload.name == "small" {
+            let topic_configs = owned(Subject::KafkaStockFlush.topic_configs());
+            exercise(broker, &Workload { topic_configs, ..workload.clone() }, OTHER_SPAN)?;
         }
-        broker.clear()?;
+        if workload.rate == Rate::Full {
+            curves.add(&workload.name, exercise(broker, &workload, FULL_LOAD_SPAN)?);
+        } else {
+            exercise(broker, &workload, OTHER_SPAN)?;
+        }
     }
     Ok(())
+}
+
+/// Gives the records per CPU-second. A JVM that is still cold may acknowledge none in so short a time.
+fn exercise(broker: &mut Broker, workload: &Workload, duration: Duration) -> Result<f64> {
+    let figure = match measure(broker, &Workload { warm_up: Duration::ZERO, duration, ..workload.clone() }) {
+        Err(error) if error.is::<EmptyWindow>() => None,
+        run => run?.figure(Metric::RecordsPerCpuSecond),
+    };
+    broker.clear()?;
+    Ok(figure.unwrap_or(0.0))
 }
 
 impl Curves {
