@@ -102,27 +102,18 @@ pub fn figures_of(outcome: &Outcome) -> impl Iterator<Item = (Metric, f64)> + us
     figures.into_iter().chain(outcome.drain.map(|drain| (Metric::DrainBytesPerSecond, drain.bytes_per_second())))
 }
 
+/// What the report's own summary leaves out.
 fn remarks(outcome: &Outcome) -> Vec<String> {
-    let (check, generator) = (outcome.check, outcome.generator);
-    let mut remarks = vec![match &outcome.share {
-        _ if !check.passed() => format!("The check FAILED: {check}, with {} read.", check.checked),
-        Some(share) => format!("`merge` completes the check. Delete the topics afterwards: {}.", list(&share.topics)),
-        None if check.checked == 0 => "No record was read, so none was checked.".to_owned(),
-        None => format!("All {} records came back once and in order.", check.checked),
-    }];
-    let late = outcome.offered_rate.map(|_| format!(", and up to {:.2} ms late (p99)", generator.late_p99_ms));
-    remarks.push(format!(
-        "The generator was {:.0}% busy{}.{}",
-        generator.busy_share * 100.0,
-        late.unwrap_or_default(),
-        if generator.bottleneck {
-            " It may be the bottleneck: give it a core of its own, or add load hosts."
-        } else {
-            ""
-        }
-    ));
+    let generator = outcome.generator;
+    let late = outcome.offered_rate.map(|_| format!(", and its p99 lateness was {:.2} ms", generator.late_p99_ms));
+    let advice = if generator.bottleneck { " Give it a core of its own, or add load hosts." } else { "" };
+    let busy_percent = generator.busy_share * 100.0;
+    let mut remarks = vec![format!("The generator was {busy_percent:.0}% busy{}.{advice}", late.unwrap_or_default())];
     if outcome.unsent > 0 {
         remarks.push(format!("The rate was not reached: {} records that were due were never sent.", outcome.unsent));
+    }
+    if let Some(share) = &outcome.share {
+        remarks.push(format!("`merge` completes the check. Delete the topics afterwards: {}.", list(&share.topics)));
     }
     remarks
 }

@@ -129,7 +129,9 @@ fn a_doubled_record_fails_the_run_and_a_strangers_record_does_not() {
     let bench = Bench::run(&node, &format!("--preset latency-1k --seconds 3 --topic {}", topic.name), &[]).measuring();
     let first = wait_for("a record", || records::records_in(&records::fetch(&mut connection, &topic, 0, 0)).pop());
     records::produce(&mut connection, &topic, 0, &[first.value.unwrap(), vec![7; 100], vec![]]);
-    let outcome = bench.end().outcome(1);
+    let ended = bench.end();
+    assert!(ended.printed.contains("1 doubled"), "{}", ended.printed);
+    let outcome = ended.outcome(1);
     assert_eq!(["/check/lost", "/check/doubled", "/check/out_of_order"].map(|at| count(&outcome, at)), [0, 1, 0]);
 }
 

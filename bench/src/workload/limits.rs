@@ -12,7 +12,9 @@ use crate::load::STAMP_BYTES;
 const MAX_REQUEST_BYTES: u64 = 100 << 20;
 /// A broker remembers five batches of an idempotent producer, so clients allow no more in flight.
 const MAX_IN_FLIGHT: u64 = 5;
-const MAX_CLIENTS: u64 = 100_000;
+/// OpenMessaging's largest workloads have a million topics, with four producers and four consumers each.
+const MAX_PARTITIONS: u64 = 1_000_000;
+const MAX_CLIENTS: u64 = 10_000_000;
 /// The check keeps a number for each producer of each partition, in each subscription.
 const MAX_STREAMS: u64 = 100_000_000;
 const MAX_RATE: u64 = 1_000_000_000;
@@ -34,8 +36,8 @@ impl Workload {
             self.consumers_per_subscription,
         ]
         .map(u64::from);
-        within("the number of topics", topics, 1..=MAX_CLIENTS)?;
-        within("the number of partitions in all", topics * partitions, 1..=1_000_000)?;
+        within("the number of topics", topics, 1..=MAX_PARTITIONS)?;
+        within("the number of partitions in all", topics * partitions, 1..=MAX_PARTITIONS)?;
         within("the number of producers in all", topics * producers, 1..=MAX_CLIENTS)?;
         within("the number of subscriptions in all", topics * subscriptions, 0..=MAX_CLIENTS)?;
         within(
@@ -43,7 +45,7 @@ impl Workload {
             topics * subscriptions * consumers,
             subscriptions.min(1)..=MAX_CLIENTS,
         )?;
-        let streams = topics * partitions * producers * subscriptions.max(1);
+        let streams = (topics * partitions * producers).saturating_mul(subscriptions.max(1));
         within("partitions times producers times subscriptions", streams, 1..=MAX_STREAMS)?;
         within("the number of requests in flight", self.in_flight.into(), 1..=MAX_IN_FLIGHT)?;
         ensure!(matches!(self.acks, -1 | 1), "acks must be all or 1, since the check needs acknowledgements");
