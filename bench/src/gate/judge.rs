@@ -15,10 +15,10 @@ const DISK_MARGIN: f64 = 0.03;
 /// One more allocation in a request adds a whole one to each step, and timers add a small part of one. A margin in
 /// percent would miss the first where a count is large, and trip on the second where it is near zero.
 const ALLOCATIONS_MARGIN_PER_STEP: f64 = 0.5;
-/// A shard enters its ring once more whenever a time slice runs out, so a slow machine adds calls, and the longer the
-/// request the more. The greater of these two applies.
-const CALLS_MARGIN_PER_STEP: f64 = 0.8;
-const CALLS_MARGIN: f64 = 0.12;
+/// A shard enters its ring once more whenever a time slice runs out. That is seldom in a step of one record, which is
+/// there to catch one more call in a request. In longer steps it depends on the machine's speed.
+const SHORT_STEP_CALLS_MARGIN: f64 = 0.8;
+const LONG_STEP_CALLS_MARGIN: f64 = 0.25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -98,17 +98,15 @@ fn check_comparable(base: &Row, new: &Row) -> Result<()> {
 /// `None` unless the figure is a count. The same metric under a free-running load depends on timing, and is none.
 fn count_margin(row: &Row, metric: Metric) -> Option<Margin> {
     let step = row.workload.as_ref().filter(|_| row.id.starts_with(lock_step::ROW_PREFIX));
-    let per_record = |per_step: f64| step.map(|step| per_step / lock_step::records_per_step(step));
+    let records = step.map(lock_step::records_per_step);
     match metric {
         Metric::Instructions if row.id.starts_with(instructions::ROW_PREFIX) => {
             Some(Margin::Share(INSTRUCTIONS_MARGIN))
         }
         Metric::DiskBytesPerRecord => step.map(|_| Margin::Share(DISK_MARGIN)),
-        Metric::AllocationsPerRecord => per_record(ALLOCATIONS_MARGIN_PER_STEP).map(Margin::Amount),
-        Metric::SystemCallsPerRecord => {
-            let base = figures(row, metric).into_iter().reduce(f64::min).unwrap_or(0.0);
-            per_record(CALLS_MARGIN_PER_STEP).map(|least| Margin::Amount(least.max(base * CALLS_MARGIN)))
-        }
+        Metric::AllocationsPerRecord => records.map(|records| Margin::Amount(ALLOCATIONS_MARGIN_PER_STEP / records)),
+        Metric::SystemCallsPerRecord if records == Some(1.0) => Some(Margin::Amount(SHORT_STEP_CALLS_MARGIN)),
+        Metric::SystemCallsPerRecord => step.map(|_| Margin::Share(LONG_STEP_CALLS_MARGIN)),
         _ => None,
     }
 }

@@ -59,10 +59,13 @@ fn one_more_allocation_in_each_step_is_caught_however_large_or_small_the_count()
 }
 
 #[test]
-fn the_margin_for_system_calls_grows_with_a_long_request() {
-    let calls = |count| lock_step(Metric::SystemCallsPerRecord, count);
-    assert_eq!([5.4, 6.0].map(|new| verdict(calls(5.0), calls(new))), [Verdict::Pass, Verdict::Regression]);
-    assert_eq!([17.0, 18.0].map(|new| verdict(calls(16.0), calls(new))), [Verdict::Pass, Verdict::Regression]);
+fn system_calls_have_a_wider_margin_in_a_long_step() {
+    let workload = Some(Workload::default());
+    let short =
+        |count| Row { workload: workload.clone(), ..row("lock-step/a", Metric::SystemCallsPerRecord, &[count]) };
+    let long = |count| lock_step(Metric::SystemCallsPerRecord, count);
+    assert_eq!([5.4, 6.0].map(|new| verdict(short(5.0), short(new))), [Verdict::Pass, Verdict::Regression]);
+    assert_eq!([6.0, 7.0].map(|new| verdict(long(5.0), long(new))), [Verdict::Pass, Verdict::Regression]);
 }
 
 #[test]
