@@ -15,6 +15,7 @@ use crate::host::cpu::Ticks;
 use crate::load::{self, Edge, Plan, Topics};
 use crate::outcome::Outcome;
 use crate::report::model::{Metric, Run};
+use crate::run::figures_of;
 use crate::workload::{Rate, Workload};
 
 /// For the load's functions. Ctrl-C simply ends the comparison: its children and its folder follow by themselves.
@@ -75,18 +76,6 @@ pub fn check(outcome: &Outcome) -> Result<()> {
     );
     ensure!(outcome.records > 0, EmptyWindow);
     Ok(())
-}
-
-pub fn figures_of(outcome: &Outcome) -> [(Metric, f64); 7] {
-    [
-        (Metric::RecordsPerSecond, outcome.records_per_second()),
-        (Metric::BytesPerSecond, outcome.bytes_per_second()),
-        (Metric::P50Ms, outcome.latencies().quantile_ms(0.5)),
-        (Metric::P99Ms, outcome.latencies().quantile_ms(0.99)),
-        (Metric::P999Ms, outcome.latencies().quantile_ms(0.999)),
-        (Metric::AckP50Ms, outcome.ack.quantile_ms(0.5)),
-        (Metric::AckP99Ms, outcome.ack.quantile_ms(0.99)),
-    ]
 }
 
 /// Raises a flag once the broker has written its share, which bounds both the page cache and the disk space in use.

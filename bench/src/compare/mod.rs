@@ -167,7 +167,7 @@ fn survey(bench: &mut Bench) -> Host {
         warnings.push("the work folder is in memory, so no disk is measured: see --work-dir".to_owned());
     }
     if bench.includes_kafka() {
-        for measured in [limits::loopback(broker, load), limits::disk(bench.work_dir(), broker)] {
+        for measured in [limits::loopback(broker, load), limits::disk(bench.work_dir(), broker, load)] {
             measured.map_or_else(|error| warnings.push(format!("{error:#}")), |limits| host.limits.extend(limits));
         }
     }
@@ -201,11 +201,11 @@ fn positive_seconds(text: &str) -> Result<Duration, String> {
 }
 
 fn setting(text: &str) -> Result<(String, String), String> {
-    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
+    let (key, value) = crate::workload::flags::setting(text)?;
     if RESERVED_SETTINGS.contains(&key.trim()) {
         return Err(format!("the comparison sets {key} itself"));
     }
-    Ok((key.to_owned(), value.to_owned()))
+    Ok((key, value))
 }
 
 #[cfg(test)]

@@ -23,6 +23,8 @@ pub const ROWS: &[Entry] = &[
     Entry { id: "latency-1k", about: "End-to-end latency at 1,000 records/s", run: workloads::latency_1k },
     Entry { id: "latency-10k", about: "End-to-end latency at 10,000 records/s", run: workloads::latency_10k },
     Entry { id: "latency-50k", about: "End-to-end latency at 50,000 records/s", run: workloads::latency_50k },
+    Entry { id: "ticks-10k", about: "latency-10k, with each millisecond's records due together", run: workloads::ticks_10k },
+    Entry { id: "ticks-50k", about: "latency-50k, in the same way", run: workloads::ticks_50k },
     Entry { id: "quiet", about: "Latency at 10,000 records/s: the baseline for the next three", run: scenarios::quiet },
     Entry { id: "retention", about: "The same while retention deletes", run: scenarios::retention },
     Entry { id: "compaction", about: "The same while compaction runs", run: scenarios::compaction },

@@ -44,6 +44,7 @@ pub enum Subject {
 impl Subject {
     /// Claims are judged against the better of these.
     pub const KAFKA: [Self; 2] = [Self::KafkaStock, Self::KafkaTuned];
+    pub const DEFAULTS: [Self; 3] = [Self::Bobbin, Self::KafkaStock, Self::KafkaTuned];
     pub const KAFKA_FLUSH: [Self; 2] = [Self::KafkaStockFlush, Self::KafkaTunedFlush];
 
     /// Its name on the command line and in the report.

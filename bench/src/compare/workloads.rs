@@ -90,6 +90,39 @@ pub fn latency_50k(bench: &mut Bench) -> Result<Vec<Row>> {
     Ok(vec![run(bench, "latency-50k", "50,000 records/s", about, &[(Defaults, P99Ms, AtMost(0.2))])?])
 }
 
+pub fn ticks_10k(bench: &mut Bench) -> Result<Vec<Row>> {
+    let goals = [(P99Ms, Some(AtMost(1.0 / 3.0))), (P999Ms, Some(AtMost(1.0 / 3.0))), (P50Ms, None)];
+    Ok(vec![run_in_ticks(bench, ("ticks-10k", "latency-10k"), "10,000 records/s in ticks", &goals)?])
+}
+
+pub fn ticks_50k(bench: &mut Bench) -> Result<Vec<Row>> {
+    let goals = [(P99Ms, Some(AtMost(0.2))), (P50Ms, None)];
+    Ok(vec![run_in_ticks(bench, ("ticks-50k", "latency-50k"), "50,000 records/s in ticks", &goals)?])
+}
+
+/// A preset at a fixed rate, with the records of each millisecond due together.
+pub fn in_ticks(bench: &Bench, name: &str) -> Result<Workload> {
+    Ok(Workload { tick: Duration::from_millis(1), ..timed_preset(bench, name)? })
+}
+
+fn run_in_ticks(
+    bench: &mut Bench,
+    (id, preset): (&str, &str),
+    title: &str,
+    goals: &[(Metric, Option<Target>)],
+) -> Result<Row> {
+    let workload = in_ticks(bench, preset)?;
+    let row = Row {
+        id: id.to_owned(),
+        title: title.to_owned(),
+        description: format!("As {preset}, but each millisecond's records are due together, so that CPUs can sleep."),
+        claims: goals.iter().map(|&(metric, target)| Defaults.claim(title, metric, target)).collect(),
+        workload: Some(workload.clone()),
+        ..Row::default()
+    };
+    Ok(bench.interleave(row, &Subject::DEFAULTS, |broker| measure(broker, &workload)))
+}
+
 /// A preset, as long as the comparison runs it.
 pub fn timed_preset(bench: &Bench, name: &str) -> Result<Workload> {
     let workload = preset(name).with_context(|| format!("there is no workload named {name}"))?;

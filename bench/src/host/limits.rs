@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,7 @@ use crate::report::model::Limit;
 const SPAN: Duration = Duration::from_millis(700);
 /// Long enough to meet a disk's occasional stalls.
 const SYNC_SPAN: Duration = Duration::from_secs(3);
+const STALL: Duration = Duration::from_millis(2);
 const BLOCK_BYTES: usize = 4096;
 const STREAM_WRITE_BYTES: usize = 128 << 10;
 /// The block layer splits a write this large, so that several are in flight.
@@ -64,7 +66,7 @@ fn ping_then_stream(mut stream: TcpStream) -> Result<Vec<Limit>> {
 }
 
 /// Bandwidth of direct writes, and the latency of a durable one, in a file in `folder` that has no name.
-pub fn disk(folder: &Path, writer_cpu: usize) -> Result<Vec<Limit>> {
+pub fn disk(folder: &Path, writer_cpu: usize, load_cpu: usize) -> Result<Vec<Limit>> {
     on_cpu(writer_cpu, || {
         let flags = OFlag::O_DIRECT | OFlag::O_TMPFILE;
         let file = File::options().write(true).custom_flags(flags.bits()).open(folder)?;
@@ -72,7 +74,15 @@ pub fn disk(folder: &Path, writer_cpu: usize) -> Result<Vec<Limit>> {
         fastrand::fill(&mut memory);
         let aligned = &memory[memory.as_ptr().align_offset(BLOCK_BYTES)..][..DIRECT_WRITE_BYTES];
         let mut limits = vec![write_in_bulk(&file, aligned)?];
-        limits.extend(overwrite_durably(&file, &aligned[..BLOCK_BYTES])?);
+        let overwrite = || overwrite_durably(&file, &aligned[..BLOCK_BYTES]);
+        let (writes, stalled_share) = overwrite()?;
+        let quantiles = [("p50", 0.5), ("p99", 0.99), ("p99.9", 0.999), ("longest", 1.0)];
+        limits.extend(
+            quantiles.map(|(name, at)| latency(&format!("Synced 4 KiB overwrite, {name}"), writes.quantile_ms(at))),
+        );
+        limits.push(share("Their time in stalls of over 2 ms", stalled_share));
+        let (_, stalled_share) = beside_busy_cpu(load_cpu, overwrite)?;
+        limits.push(share("The same while the load's CPU is busy", stalled_share));
         Ok(limits)
     })
     .with_context(|| format!("cannot measure direct writes in {}", folder.display()))
@@ -89,14 +99,28 @@ fn write_in_bulk(file: &File, buffer: &[u8]) -> io::Result<Limit> {
 }
 
 /// Overwrites need no change to the file system's own records, so they are the quickest durable write there is.
-fn overwrite_durably(file: &File, block: &[u8]) -> io::Result<[Limit; 4]> {
-    let mut at = 0;
+/// Gives their times, and the share of all time that went to stalls.
+fn overwrite_durably(file: &File, block: &[u8]) -> io::Result<(Latencies, f64)> {
+    let (mut at, mut stalled) = (0, Duration::ZERO);
     let writes = time_each(SYNC_SPAN, || {
+        let before = Instant::now();
         at = (at + BLOCK_BYTES) % DIRECT_WRITE_BYTES;
-        file.write_all_at(block, at as u64).and_then(|()| file.sync_data())
+        file.write_all_at(block, at as u64).and_then(|()| file.sync_data())?;
+        stalled += Some(before.elapsed()).filter(|took| *took > STALL).unwrap_or_default();
+        Ok(())
     })?;
-    let quantiles = [("p50", 0.5), ("p99", 0.99), ("p99.9", 0.999), ("longest", 1.0)];
-    Ok(quantiles.map(|(name, at)| latency(&format!("Synced 4 KiB overwrite, {name}"), writes.quantile_ms(at))))
+    Ok((writes, stalled.div_duration_f64(SYNC_SPAN)))
+}
+
+/// A virtual machine may pay for its disk out of the same quota as its CPUs, and be paused when that is spent.
+fn beside_busy_cpu<T>(cpu: usize, work: impl FnOnce() -> T) -> T {
+    let done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        scope.spawn(|| cpu::pin_this_thread(&[cpu]).map(|()| while !done.load(Ordering::Relaxed) {}));
+        let output = work();
+        done.store(true, Ordering::Relaxed);
+        output
+    })
 }
 
 fn time_each(span: Duration, mut step: impl FnMut() -> io::Result<()>) -> io::Result<Latencies> {
@@ -120,4 +144,8 @@ fn bandwidth(name: &str, bytes: u64, start: Instant) -> Limit {
 
 fn latency(name: &str, ms: f64) -> Limit {
     Limit { name: name.to_owned(), value: ms * 1e3, unit: "µs".to_owned() }
+}
+
+fn share(name: &str, share: f64) -> Limit {
+    Limit { name: name.to_owned(), value: share * 100.0, unit: "%".to_owned() }
 }

@@ -62,9 +62,9 @@ impl Clients {
     }
 
     /// `rate` is that of all hosts together.
-    pub fn pace(&mut self, start: Nanos, rate: u64) {
+    pub fn pace(&mut self, start: Nanos, rate: u64, tick: Nanos) {
         for (producer, &(share, phase)) in self.producers.iter_mut().zip(&self.pacing) {
-            producer.follow(Schedule::new(start, rate as f64 * share, phase));
+            producer.follow(Schedule::new(start, rate as f64 * share, phase, tick));
         }
     }
 

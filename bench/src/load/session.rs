@@ -95,7 +95,7 @@ impl<'a> Session<'a> {
         }
         (self.now, self.slice_end) = (start, start + SLICE);
         self.traffic.resume_consumers(start)?;
-        self.traffic.start_producers(start, self.job.workload.rate);
+        self.traffic.start_producers(start, self.job.workload.rate, nanos(self.job.workload.tick));
         Ok(start)
     }
 

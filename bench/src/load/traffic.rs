@@ -66,9 +66,9 @@ impl Traffic {
         })
     }
 
-    pub fn start_producers(&mut self, start: Nanos, rate: Rate) {
+    pub fn start_producers(&mut self, start: Nanos, rate: Rate, tick: Nanos) {
         if let Rate::Fixed(rate) = rate {
-            self.clients.pace(start, rate);
+            self.clients.pace(start, rate, tick);
         }
         (0..self.queued.len()).for_each(|place| self.enqueue(place));
     }

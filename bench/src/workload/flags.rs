@@ -24,6 +24,9 @@ pub struct WorkloadFlags {
     /// Find the highest rate whose p99 stays within this many milliseconds
     #[arg(long, value_name = "MS", value_parser = milliseconds, conflicts_with = "rate")]
     sustain_p99: Option<Duration>,
+    /// At a fixed rate, make the records of each such span due together [default: evenly spaced]
+    #[arg(long, value_name = "MS", value_parser = milliseconds)]
+    tick: Option<Duration>,
     /// How long to measure
     #[arg(long, value_parser = seconds)]
     seconds: Option<Duration>,
@@ -95,6 +98,7 @@ impl WorkloadFlags {
             in_flight: self.in_flight.unwrap_or(base.in_flight),
             acks: self.acks.as_ref().map_or(base.acks, |acks| if acks == "1" { 1 } else { -1 }),
             rate: self.sustain_p99.map(|p99| Rate::Sustained { p99 }).or(self.rate).unwrap_or(base.rate),
+            tick: self.tick.unwrap_or(base.tick),
             backlog_bytes: self.backlog_mib.map_or(base.backlog_bytes, |mib| u64::from(mib) << 20),
             warm_up: self.warm_up.unwrap_or(base.warm_up),
             duration: self.seconds.unwrap_or(base.duration),
@@ -127,6 +131,6 @@ fn rate(text: &str) -> Result<Rate, &'static str> {
 }
 
 pub fn setting(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
 }

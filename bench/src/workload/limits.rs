@@ -68,6 +68,8 @@ impl Workload {
     }
 
     fn validate_pace(&self) -> Result<()> {
+        ensure!(self.tick.is_zero() || self.rate != Rate::Full, "a tick needs a fixed rate");
+        ensure!(self.tick <= Duration::from_secs(1), "a tick may last a second at most");
         if let Rate::Fixed(rate) = self.rate {
             within("the rate", rate, 1..=MAX_RATE)?;
         }

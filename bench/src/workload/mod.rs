@@ -39,6 +39,8 @@ pub struct Workload {
     /// -1 (all) or 1. As in Kafka's clients, only -1 is idempotent.
     pub acks: i16,
     pub rate: Rate,
+    /// At a fixed rate, the records of each such span are due together. Zero spaces them evenly.
+    pub tick: Duration,
     /// After the warm-up, consumers pause until this much is unread. The measured window lasts until they have
     /// caught up, and then for `duration`.
     pub backlog_bytes: u64,
@@ -108,6 +110,7 @@ impl Default for Workload {
             in_flight: 5,
             acks: -1,
             rate: Rate::Full,
+            tick: Duration::ZERO,
             backlog_bytes: 0,
             backlog_drain_ratio: 1.0,
             warm_up: Duration::from_secs(2),

@@ -15,13 +15,14 @@ use super::{DEFAULTS, FULL_SPAN, titled};
 use crate::compare::bench::Bench;
 use crate::compare::broker::Broker;
 use crate::compare::claims::versus;
-use crate::compare::measure::{NEVER_STOP, check, figures_of};
+use crate::compare::measure::{NEVER_STOP, check};
 use crate::compare::subject::Subject;
 use crate::compare::wait::PATIENCE;
-use crate::compare::workloads::timed_preset;
+use crate::compare::workloads::in_ticks;
 use crate::host::cpu::Ticks;
 use crate::load::{self, Edge, Plan, Topics};
 use crate::report::model::{Against, Claim, Metric, Row, Run, Target};
+use crate::run::figures_of;
 use crate::workload::Workload;
 
 const WORKLOAD: &str = "latency-10k";
@@ -90,7 +91,7 @@ impl Size {
 }
 
 pub fn quiet(bench: &mut Bench) -> Result<Vec<Row>> {
-    let (workload, size) = (timed_preset(bench, WORKLOAD)?, Size::of(bench));
+    let (workload, size) = (in_ticks(bench, WORKLOAD)?, Size::of(bench));
     let about = "10,000 records/s of 1 KiB while nothing else happens: the baseline for retention, compaction and the \
                  backlog.";
     let mut row = Row { workload: Some(workload.clone()), ..titled(QUIET, "Quiet", about) };
@@ -100,7 +101,7 @@ pub fn quiet(bench: &mut Bench) -> Result<Vec<Row>> {
 
 /// Fills in the row's claims on latency, and its runs.
 pub fn disturbed<D: Disturbance>(bench: &mut Bench, mut row: Row) -> Result<Vec<Row>> {
-    let (workload, size) = (timed_preset(bench, WORKLOAD)?, Size::of(bench));
+    let (workload, size) = (in_ticks(bench, WORKLOAD)?, Size::of(bench));
     row.claims.splice(..0, latency_claims(&row.title));
     row.workload = Some(workload.clone());
     bench.rehearse(&DEFAULTS, |broker| run::<D>(broker, &workload, Size::lasting(size.span / 2)))?;
@@ -160,7 +161,7 @@ fn measure_during(
     })?;
     check(&outcome)?;
     let steal_share = Ticks::now(&cpus)?.steal_share_since(&before);
-    Ok(Run { steal_share, figures: figures_of(&outcome).into(), outcome: Some(outcome), ..Run::default() })
+    Ok(Run { steal_share, figures: figures_of(&outcome).collect(), outcome: Some(outcome), ..Run::default() })
 }
 
 fn follow_in_window(disturbance: &mut impl Disturbance, edges: Receiver<Edge>) -> Result<()> {

@@ -31,7 +31,7 @@ use super::subject::Subject;
 use crate::host::cpu::Ticks;
 use crate::report::model::{Metric, Row, Run};
 
-const DEFAULTS: [Subject; 3] = [Subject::Bobbin, Subject::KafkaStock, Subject::KafkaTuned];
+const DEFAULTS: [Subject; 3] = Subject::DEFAULTS;
 /// A shorter `--seconds` shrinks the scenarios' data and partition counts in proportion.
 const FULL_SPAN: Duration = Duration::from_secs(5);
 

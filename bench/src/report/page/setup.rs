@@ -131,6 +131,7 @@ fn rate(workload: &Workload) -> Markup {
             Rate::Sustained { p99 } => { "the highest with a p99 within " (time(p99)) }
         }
         small { (time(workload.duration)) @if !workload.warm_up.is_zero() { ", after " (time(workload.warm_up)) " of warm-up" } }
+        @if !workload.tick.is_zero() { small { "due together every " (time(workload.tick)) } }
         @if workload.backlog_bytes > 0 { small { "a backlog of " (Unit::Bytes.show(workload.backlog_bytes as f64)) } }
     }
 }
