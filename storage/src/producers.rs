@@ -7,11 +7,10 @@
 //!   for each batch, oldest first:   base offset i64, timestamp i64, base sequence i32, last offset delta i32
 //! ```
 
-use std::collections::BTreeMap;
-
 use bobbin_protocol::Offset;
 use bobbin_protocol::batch::BatchHeader;
 use bytes::{Buf, BufMut};
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 /// Clients keep at most five requests in flight, so an older batch is never retried.
@@ -42,9 +41,8 @@ pub enum SequenceError {
 /// The idempotent producers of one log.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Producers {
-    /// Ordered, since clients choose the ids and a checkpoint's bytes must not depend on a hash seed. Boxed, since a
-    /// tree node has room for eleven values and most logs have one producer.
-    by_id: BTreeMap<i64, Box<Producer>>,
+    /// Seeded at random, since clients choose the ids. Nothing may depend on its order.
+    by_id: HashMap<i64, Producer>,
 }
 
 /// What a log remembers of one producer.
@@ -166,6 +164,7 @@ impl Producers {
     pub fn expire(&mut self, now_ms: i64, expiry_ms: i64) -> usize {
         let before = self.by_id.len();
         self.by_id.retain(|_, producer| now_ms.saturating_sub(producer.last_write_ms) < expiry_ms);
+        self.by_id.shrink_to(self.by_id.len() * 2);
         before - self.by_id.len()
     }
 
@@ -188,7 +187,9 @@ impl Producers {
 
     /// By rising producer id.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (i64, &Producer)> {
-        self.by_id.iter().map(|(&id, producer)| (id, &**producer))
+        let mut all: Vec<_> = self.by_id.iter().map(|(&id, producer)| (id, producer)).collect();
+        all.sort_unstable_by_key(|(id, _)| *id);
+        all.into_iter()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -213,11 +214,11 @@ impl Producers {
 
     /// `None` unless `bytes` is exactly something that [`Producers::encode`] writes.
     pub fn decode(mut bytes: &[u8]) -> Option<Producers> {
-        let mut by_id = BTreeMap::new();
+        let mut by_id = HashMap::default();
         let mut previous_id = -1;
         while !bytes.is_empty() {
             let id = bytes.try_get_i64_le().ok().filter(|&id| id > previous_id)?;
-            by_id.insert(id, Box::new(Producer::decode(&mut bytes)?));
+            by_id.insert(id, Producer::decode(&mut bytes)?);
             previous_id = id;
         }
         Some(Producers { by_id })

@@ -94,6 +94,7 @@ async fn converse(
         reason
     };
     let (read, answer) = (pin!(read), pin!(answer));
+    // In this order, so that a request is looked at in the same poll that reads it.
     let work = async { select(read, answer).await.factor_first().0 };
     let watchdog = watchdog::watch(network, socket, &pipeline, activity);
     select(pin!(work), pin!(watchdog)).await.factor_first().0

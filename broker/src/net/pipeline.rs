@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bobbin_protocol::Writer;
@@ -30,7 +30,6 @@ pub(super) struct Pipeline {
     /// Some request will get no answer, so no later one may.
     abandoned: Cell<bool>,
     shrunk: Signal,
-    idle_answerer: Cell<Option<Waker>>,
 }
 
 struct InFlight {
@@ -54,7 +53,6 @@ impl Pipeline {
     pub fn push(&self, request: Started, read_at: Duration, credit: Option<Credit>) {
         if !self.abandoned.get() {
             self.in_flight.borrow_mut().push_back(InFlight { request, read_at, _credit: credit });
-            self.idle_answerer.take().into_iter().for_each(Waker::wake);
         }
     }
 
@@ -67,7 +65,6 @@ impl Pipeline {
     /// Closes the connection once the requests in flight are answered. A refusal among them takes the place of `reason`.
     pub fn end(&self, reason: Closed) {
         self.end.set(self.end.take().or(Some(reason)));
-        self.idle_answerer.take().into_iter().for_each(Waker::wake);
     }
 
     /// Whether the oldest request is one that may park for as long as its client likes.
@@ -76,6 +73,8 @@ impl Pipeline {
     }
 
     /// Waits for at least one reply, and moves all that are ready to `parts`.
+    ///
+    /// [`Pipeline::push`] and [`Pipeline::end`] wake nobody: the task that calls them must poll this afterwards.
     pub async fn next_replies(&self, network: &Network, parts: &mut Vec<Bytes>) -> Result<(), Closed> {
         poll_fn(|cx| {
             self.answer_ready(network, cx);
@@ -83,11 +82,10 @@ impl Pipeline {
                 self.replies.borrow_mut().drain_into(parts);
                 return Poll::Ready(Ok(()));
             }
-            if self.in_flight.borrow().is_empty() {
-                if let Some(reason) = self.end.take() {
-                    return Poll::Ready(Err(reason));
-                }
-                self.idle_answerer.set(Some(cx.waker().clone()));
+            if self.in_flight.borrow().is_empty()
+                && let Some(reason) = self.end.take()
+            {
+                return Poll::Ready(Err(reason));
             }
             Poll::Pending
         })

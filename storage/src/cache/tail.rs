@@ -105,10 +105,7 @@ impl Tail {
 
     /// The first batch that does not end by `position`.
     pub fn first_beyond(&self, position: u64) -> Option<&Mark> {
-        if self.marks.back()?.end_position <= position {
-            return None;
-        }
-        self.marks.get(self.marks.partition_point(|mark| mark.end_position <= position))
+        self.marks.get(count_from_back(&self.marks, |mark| mark.end_position <= position))
     }
 
     /// `None` if the batch that holds `request.from` is not here.
@@ -127,13 +124,13 @@ impl Tail {
     }
 
     fn range_for(&self, request: &ReadRequest) -> Option<Range<u64>> {
-        let at = self.marks.partition_point(|mark| mark.end_offset <= request.from);
+        let at = count_from_back(&self.marks, |mark| mark.end_offset <= request.from);
         let first = self.marks.get(at).filter(|first| first.base_offset <= request.from)?;
         let mut limit = first.position.saturating_add(request.max_bytes as u64);
         if request.at_least_one {
             limit = limit.max(first.end_position);
         }
-        let past = self.marks.partition_point(|mark| mark.end_offset <= request.below && mark.end_position <= limit);
+        let past = count_from_back(&self.marks, |mark| mark.end_offset <= request.below && mark.end_position <= limit);
         let end = if past > at { self.marks[past - 1].end_position } else { first.position };
         Some(first.position..end)
     }
@@ -149,11 +146,16 @@ impl Tail {
     }
 
     fn overlaps(&self, range: Range<u64>) -> impl Iterator<Item = (&Chunk, Range<usize>)> {
-        let first = self.chunks.partition_point(|placed| placed.end() <= range.start);
+        let first = count_from_back(&self.chunks, |placed| placed.end() <= range.start);
         self.chunks.range(first..).map_while(move |placed| {
             let (start, end) = (placed.start.max(range.start), placed.end().min(range.end));
             (start < end).then(|| (&placed.chunk, (start - placed.origin) as usize..(end - placed.origin) as usize))
         })
+    }
+
+    /// Whether [`Tail::evict`] would drop anything.
+    pub fn may_evict(&self, position: u64, touched: u64) -> bool {
+        self.chunks.front().is_some_and(|first| first.touched <= touched && first.end() <= position)
     }
 
     /// Drops the chunks that end by `position` and were last appended to by `touched`.
@@ -168,6 +170,34 @@ impl Tail {
         if self.marks.len() < self.marks.capacity() / 4 {
             self.marks.shrink_to(self.marks.len() * 2);
             self.count_marks();
+        }
+    }
+}
+
+/// As `partition_point`, in steps that double from the back. Nearly every search ends among the last few items, which are
+/// the only ones still in the processor's cache.
+fn count_from_back<T>(items: &VecDeque<T>, is_before: impl Fn(&T) -> bool) -> usize {
+    let (mut low, mut high, mut step) = (0, items.len(), 1);
+    while low < high {
+        let at = high.saturating_sub(step).max(low + (high - low) / 2);
+        if is_before(&items[at]) {
+            low = at + 1;
+        } else {
+            (high, step) = (at, step * 2);
+        }
+    }
+    low
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_from_the_back_finds_every_boundary() {
+        for len in 0..70 {
+            let items: VecDeque<usize> = (0..len).collect();
+            assert!((0..=len).all(|boundary| count_from_back(&items, |item| *item < boundary) == boundary));
         }
     }
 }

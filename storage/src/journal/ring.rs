@@ -23,7 +23,7 @@ pub(crate) const FILE_MAX_BYTES: u64 = 16 << 20;
 const FILES_MIN: u64 = 8;
 
 /// A checkpoint costs the same however little a log has changed, so the journal grows with the number of busy logs.
-const BYTES_PER_BUSY_LOG: u64 = 1 << 20;
+const BYTES_PER_BUSY_LOG: u64 = 2 << 20;
 const TARGET_MIN_BYTES: u64 = 64 << 20;
 
 /// All journals together take at most one part in this many of their file system.

@@ -113,7 +113,7 @@ impl State {
 
     /// Drops old chunks. A batch leaves the cache only when the disk has all of it, and the journal needs none of it.
     pub fn evict(&mut self, touched: u64) {
-        if self.disk.folder.is_some() {
+        if self.disk.folder.is_some() && self.tail.may_evict(self.disk.written, touched) {
             self.tail.evict(self.boundary_by(self.disk.written.min(self.journal.logged)), touched);
         }
     }

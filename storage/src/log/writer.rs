@@ -18,14 +18,14 @@ use crate::journal::{Bulk, EXTENT_PAYLOAD_MAX_BYTES, Extent};
 use crate::pacer;
 use crate::permits::Permit;
 
-/// A log writes to its segment once this much waits. Larger pieces gain little, and each busy log holds one in memory.
+/// A log writes to its segment once about this much waits. Larger pieces gain little, and each busy log holds one in memory.
 const WRITE_AFTER_BYTES: u64 = 512 << 10;
 
 /// Keeps one write under the kernel's limit of 1,024 parts even with the smallest chunks.
 const WRITE_MAX_BYTES: u64 = 2 << 20;
 
-/// Writes that lengthen a file are slow, so space is reserved ahead: half as much again, within these bounds.
-const RESERVE_FROM_BYTES: u64 = 1 << 20;
+/// Writes that lengthen a file are slow, so a busy log reserves space ahead: half as much again, within these bounds.
+const RESERVE_MIN_BYTES: u64 = 2 << 20;
 const RESERVE_MAX_BYTES: u64 = 32 << 20;
 
 /// Starts the log's writer if it has work and is not running.
@@ -47,7 +47,9 @@ fn has_work(state: &State) -> bool {
     // Counting only what the journal has taken leaves the rest free to go as one extent.
     let waiting_bytes = state.journal.logged.saturating_sub(state.disk.written);
     let rolled = state.disk.open_origin < state.contents.active().origin;
-    waiting_bytes >= WRITE_AFTER_BYTES || rolled || state.disk.flush_wanted || is_bulk(state)
+    // Logs that fill at the same rate would otherwise all write at the same moment.
+    let enough_bytes = WRITE_AFTER_BYTES / 2 + state.contents.life % WRITE_AFTER_BYTES;
+    waiting_bytes >= enough_bytes || rolled || state.disk.flush_wanted || is_bulk(state)
 }
 
 /// Whether producers are waiting for the log's next segment write.
@@ -251,7 +253,11 @@ impl<'a> Writer<'a> {
         if needed_len <= file_len {
             return;
         }
-        let ahead_bytes = if needed_len < RESERVE_FROM_BYTES { 0 } else { (needed_len / 2).min(RESERVE_MAX_BYTES) };
+        let ahead_bytes = if needed_len < WRITE_AFTER_BYTES / 4 {
+            0
+        } else {
+            (needed_len / 2).clamp(RESERVE_MIN_BYTES, RESERVE_MAX_BYTES)
+        };
         let ahead_bytes = if self.log.dir.room.take_spare(ahead_bytes) { ahead_bytes } else { 0 };
         let len = (needed_len + ahead_bytes).min(segment_bytes).max(needed_len).next_multiple_of(BLOCK);
         self.set_file_len(key, len);
