@@ -32,7 +32,7 @@ fn work_is_gone(folder: &Path) -> bool {
 #[test]
 fn subjects_take_turns_and_the_report_holds_their_runs() {
     let folder = folder();
-    let arguments = "--rows small --subjects bobbin,bobbin-page-cache --rounds 2 --seconds 0.5";
+    let arguments = "--rows small --subjects bobbin,bobbin-page-cache --rounds 2 --seconds 2";
     let output = compare(folder.path(), arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 
@@ -58,6 +58,7 @@ fn a_row_that_fails_is_recorded_and_the_next_still_runs() {
     for row in [0, 1] {
         assert!(report["rows"][row]["failure"].as_str().unwrap().contains("num.shards"), "{report}");
     }
+    assert!(report["rows"][1]["failure"].as_str().unwrap().contains("warm up earlier"), "{report}");
     assert!(work_is_gone(folder.path()));
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::Arguments;
 use super::broker::{Broker, settle};
@@ -35,6 +35,8 @@ pub struct Bench {
     kafka: Option<Rc<Kafka>>,
     /// By [`Subject::process`]. Each starts at its first turn, and is frozen between turns.
     brokers: BTreeMap<Subject, Broker>,
+    /// Why a process could not be started and warmed. Another try would cost minutes in every turn.
+    failed_warm_ups: BTreeMap<Subject, String>,
     /// For the report.
     pub(super) notes: Vec<String>,
     // Fields drop in order, and the brokers must be gone before their folder.
@@ -47,8 +49,16 @@ impl Bench {
         let bobbin = Rc::new(Bobbin::find(options.bobbin.as_deref())?);
         let scratch = Scratch::create(&options.work_dir)?;
         let placement = Placement::choose(cpu::allowed()?, &disk::interrupt_cpus(scratch.path()), &options.cpus)?;
-        let mut bench =
-            Self { options, placement, bobbin, kafka: None, brokers: BTreeMap::new(), notes: Vec::new(), scratch };
+        let mut bench = Self {
+            options,
+            placement,
+            bobbin,
+            kafka: None,
+            brokers: BTreeMap::new(),
+            failed_warm_ups: BTreeMap::new(),
+            notes: Vec::new(),
+            scratch,
+        };
         if bench.includes_kafka() {
             bench.kafka()?;
         }
@@ -122,14 +132,18 @@ impl Bench {
     }
 
     /// Gives each included Kafka one unmeasured turn on all CPUs, to compile the paths that only this row takes.
-    pub fn rehearse(&mut self, subjects: &[Subject], mut turn: impl FnMut(&mut Broker) -> Result<Run>) -> Result<()> {
+    /// One that fails becomes a note of the row.
+    pub fn rehearse(&mut self, row: &mut Row, subjects: &[Subject], mut turn: impl FnMut(&mut Broker) -> Result<Run>) {
         for &subject in subjects {
             if subject.is_kafka() && self.includes(subject) && !self.options.warm_up.is_zero() {
                 eprintln!("rehearsing on {}", subject.label());
-                self.with_warm(subject, |broker| on_all_cpus(broker, &mut turn))?;
+                if let Err(error) = self.with_warm(subject, |broker| on_all_cpus(broker, &mut turn)) {
+                    let note = format!("{} failed its rehearsal, so it may have run cold: {error:#}", subject.label());
+                    eprintln!("{note}");
+                    row.notes.push(note);
+                }
             }
         }
-        Ok(())
     }
 
     fn take_turns(
@@ -163,7 +177,7 @@ impl Bench {
     fn with_warm<T>(&mut self, subject: Subject, turn: impl FnOnce(&mut Broker) -> Result<T>) -> Result<T> {
         let mut broker = match self.brokers.remove(&subject.process()) {
             Some(broker) => broker,
-            None => self.start_warm(subject.process())?,
+            None => self.start_warm_unless_failed(subject.process())?,
         };
         broker.subject = subject;
         broker.thaw()?;
@@ -176,6 +190,15 @@ impl Bench {
             (Err(after), Ok(_)) => Err(after),
             (Err(after), Err(during)) => Err(anyhow::anyhow!("{during:#}; then {after:#}")),
         }
+    }
+
+    fn start_warm_unless_failed(&mut self, process: Subject) -> Result<Broker> {
+        if let Some(why) = self.failed_warm_ups.get(&process) {
+            bail!("it failed to start and warm up earlier: {why}");
+        }
+        self.start_warm(process).inspect_err(|error| {
+            self.failed_warm_ups.insert(process, format!("{error:#}"));
+        })
     }
 
     fn start_warm(&mut self, subject: Subject) -> Result<Broker> {
@@ -236,7 +259,7 @@ fn schedule<T: Copy>(subjects: &[T], rounds: usize) -> impl Iterator<Item = (usi
 }
 
 fn progress(run: &Run) -> String {
-    const SHORT_NAMES: [(Metric, &str); 11] = [
+    const SHORT_NAMES: [(Metric, &str); 12] = [
         (Metric::RecordsPerSecond, "records/s"),
         (Metric::RecordsPerCpuSecond, "per CPU-s"),
         (Metric::RecordsPerCoreSecond, "per core-s"),
@@ -248,6 +271,7 @@ fn progress(run: &Run) -> String {
         (Metric::AllocationsPerRecord, "allocations"),
         (Metric::AckP99Ms, "ack p99"),
         (Metric::DrainBytesPerSecond, "drain"),
+        (Metric::CleanSeconds, "compacted in"),
     ];
     let show = |metric: Metric, name: &str| Some(format!("{name} {}", metric.show(run.figure(metric)?)));
     let mut parts: Vec<_> = SHORT_NAMES.into_iter().filter_map(|(metric, name)| show(metric, name)).collect();

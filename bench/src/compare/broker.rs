@@ -17,7 +17,7 @@ use super::counters::Counters;
 use super::launch::{Launch, Program, owned};
 use super::placement::Placement;
 use super::subject::Subject;
-use super::wait::{PATIENCE, wait_until};
+use super::wait::{PATIENCE, RECOVERY_PATIENCE, wait_until};
 use crate::admin::Admin;
 
 const METADATA_VERSION: i16 = 12;
@@ -60,7 +60,7 @@ impl Broker {
         let (command, log) = (self.launch.command(self.folder()), self.folder().join("broker.log"));
         let start = Instant::now();
         let mut child = Child::spawn(self.subject.label(), command, &self.cpus, &log)?;
-        wait_until(&format!("{} to start", self.subject.label()), PATIENCE, || {
+        wait_until(&format!("{} to start", self.subject.label()), RECOVERY_PATIENCE, || {
             child.expect_running()?;
             Ok(self.metadata(Some(Vec::new())).is_ok_and(|metadata| !metadata.brokers.is_empty()))
         })?;

@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bobbin_client::Connection;
@@ -12,18 +13,21 @@ use bobbin_protocol::messages::DescribeGroupsRequest;
 use super::bench::Bench;
 use super::broker::Broker;
 use super::child::Child;
-use super::claims::versus;
 use super::measure::Reading;
 use super::programs::Kafka;
 use super::subject::Subject;
 use super::wait::{PATIENCE, wait_until};
+use super::workloads::Pairing::{self, BothSync, Defaults};
 use super::workloads::timed_preset;
-use crate::report::model::Metric::{self, AckMeanMs, AckP99Ms, AckP999Ms, RecordsPerCpuSecond};
-use crate::report::model::Target::{self, AtLeast, AtMost};
+use crate::report::model::Metric::{self, AckMeanMs, AckP99Ms, AckP999Ms, RecordsPerCpuSecond, RecordsPerSecond};
+use crate::report::model::Target::{self, AtLeast};
 use crate::report::model::{Row, Run};
 use crate::workload::{Keys, Rate, Workload};
 
-const SUBJECTS: [Subject; 3] = [Subject::Bobbin, Subject::KafkaStock, Subject::KafkaTuned];
+/// Short, since every run also waits for two JVMs to start.
+const SPAN: Duration = Duration::from_secs(3);
+/// A Kafka that flushes is sent this many times fewer records. With fewer still, the producer's start would set its rate.
+const FLUSH_DIVISOR: u64 = 10;
 /// Both tools share one core, where the optimizing compiler's bursts and first touches of the heap show as latency.
 const TOOL_JVM: &[&str] =
     &["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms192m", "-Xmx192m", "-Xmn32m", "-XX:+AlwaysPreTouch"];
@@ -35,21 +39,28 @@ const BATCH_SLACK_BYTES: usize = 64;
 const DISTINCT_PAYLOADS: usize = 1000;
 const DESCRIBE_GROUPS_VERSION: i16 = 5;
 
+pub fn small(bench: &mut Bench) -> Result<Vec<Row>> {
+    let claims =
+        [(Defaults, RecordsPerCpuSecond, Some(AtLeast(5.0))), (BothSync, RecordsPerSecond, Some(AtLeast(10.0)))];
+    run(bench, "small", "Small records", 5_000, &claims)
+}
+
 pub fn batched(bench: &mut Bench) -> Result<Vec<Row>> {
-    run(bench, "batched", "Batched records", 400_000, &[(RecordsPerCpuSecond, Some(AtLeast(4.0)))])
+    run(bench, "batched", "Batched records", 400_000, &[(Defaults, RecordsPerCpuSecond, Some(AtLeast(4.0)))])
 }
 
 pub fn keyed(bench: &mut Bench) -> Result<Vec<Row>> {
-    run(bench, "keyed", "Keyed records", 15_000, &[(RecordsPerCpuSecond, Some(AtLeast(5.0)))])
+    run(bench, "keyed", "Keyed records", 15_000, &[(Defaults, RecordsPerCpuSecond, Some(AtLeast(5.0)))])
 }
 
 pub fn bulk(bench: &mut Bench) -> Result<Vec<Row>> {
-    run(bench, "bulk", "Bulk", 100_000, &[(RecordsPerCpuSecond, Some(AtLeast(2.0)))])
+    run(bench, "bulk", "Bulk", 100_000, &[(Defaults, RecordsPerCpuSecond, Some(AtLeast(2.0)))])
 }
 
+/// The tools give whole milliseconds to the acknowledgement, which cannot test a target for end-to-end latency.
 pub fn latency_10k(bench: &mut Bench) -> Result<Vec<Row>> {
-    let third = Some(AtMost(1.0 / 3.0));
-    run(bench, "latency-10k", "10,000 records/s", 10_000, &[(AckP99Ms, third), (AckP999Ms, third), (AckMeanMs, None)])
+    let claims = [AckP99Ms, AckP999Ms, AckMeanMs].map(|metric| (Defaults, metric, None));
+    run(bench, "latency-10k", "10,000 records/s", 10_000, &claims)
 }
 
 /// The tools count records and not seconds. `usual_rate` is about what they reach on one core.
@@ -58,16 +69,20 @@ fn run(
     preset: &str,
     title: &str,
     usual_rate: u32,
-    claims: &[(Metric, Option<Target>)],
+    claims: &[(Pairing, Metric, Option<Target>)],
 ) -> Result<Vec<Row>> {
-    if !SUBJECTS.into_iter().any(|subject| bench.includes(subject)) {
+    let flushes = claims.iter().any(|(pairing, ..)| *pairing == BothSync);
+    let subjects = [&Subject::DEFAULTS[..], if flushes { &Subject::KAFKA_FLUSH } else { &[] }].concat();
+    if !subjects.iter().any(|subject| bench.includes(*subject)) {
         return Ok(Vec::new());
     }
-    let job = Job::new(timed_preset(bench, preset)?, usual_rate, bench.run_limit_bytes());
+    let workload = Workload { duration: bench.seconds(SPAN), ..timed_preset(bench, preset)? };
+    let job = Job::new(workload, usual_rate, bench.run_limit_bytes());
+    let flush_job = job.shortened(FLUSH_DIVISOR);
     let (kafka, payloads) = (bench.kafka()?, job.write_payloads(bench.work_dir())?);
     let title = format!("{title}, by Kafka's tools");
-    let claim = |&(metric, target): &_| versus(&title, metric, Subject::Bobbin, &Subject::KAFKA, target);
-    let row = Row {
+    let claim = |&(pairing, metric, target): &(Pairing, _, _)| pairing.claim(&title, metric, target);
+    let mut row = Row {
         id: format!("java-{preset}"),
         description: job.description(),
         claims: claims.iter().map(claim).collect(),
@@ -79,9 +94,20 @@ fn run(
         title,
         ..Row::default()
     };
-    let mut turn = |broker: &mut Broker| job.run(&kafka, &payloads, broker);
-    bench.rehearse(&SUBJECTS, &mut turn)?;
-    Ok(vec![bench.interleave(row, &SUBJECTS, turn)])
+    if flushes {
+        row.notes.push(format!(
+            "The producer has one connection with five requests in flight, so few records can share a sync. A Kafka \
+             that flushes is sent only {} records, so the producer's start weighs more in its rate.",
+            flush_job.records
+        ));
+    }
+    let mut turn = |broker: &mut Broker| {
+        let job = if Subject::KAFKA_FLUSH.contains(&broker.subject()) { &flush_job } else { &job };
+        job.run(&kafka, &payloads, broker)
+    };
+    // The subjects that flush run in the same two JVMs.
+    bench.rehearse(&mut row, &Subject::KAFKA, &mut turn);
+    Ok(vec![bench.interleave(row, &subjects, turn)])
 }
 
 /// A preset, as near as the tools come to it. They have one producer and one consumer.
@@ -97,8 +123,13 @@ impl Job {
         let records = (f64::from(usual_rate) * workload.duration.as_secs_f64()) as u64;
         let records = records.min(limit_bytes / workload.record_bytes as u64).max(1);
         // The tools' own JVMs start cold, and their first seconds would be the whole tail.
-        let warm_up_records = if workload.rate == Rate::Full { 0 } else { records };
+        let warm_up_records = if workload.rate == Rate::Full { 0 } else { records * 2 / 3 };
         Self { workload, records: records + warm_up_records, warm_up_records }
+    }
+
+    fn shortened(&self, divisor: u64) -> Self {
+        let (records, warm_up_records) = (self.records.div_ceil(divisor), self.warm_up_records / divisor);
+        Self { workload: self.workload.clone(), records, warm_up_records }
     }
 
     fn description(&self) -> String {
@@ -188,7 +219,7 @@ fn producer_figures(output: &str) -> Option<Vec<(Metric, f64)>> {
     let summary = output.lines().rfind(|line| line.contains(" ms 99.9th"))?;
     let figure = |label: &str| summary.split_once(label)?.0.rsplit(' ').next()?.parse().ok();
     let labels = [
-        (Metric::RecordsPerSecond, " records/sec"),
+        (RecordsPerSecond, " records/sec"),
         (AckMeanMs, " ms avg latency"),
         (Metric::AckP50Ms, " ms 50th"),
         (AckP99Ms, " ms 99th"),
@@ -227,6 +258,14 @@ mod tests {
                       2026-01-02 03:04:05:006, 2026-01-02 03:04:07:006, 4.0, 2.0, 4096, 2048.0\n";
         assert_eq!(consumed_records(output), Some(4096));
         assert_eq!(consumed_records("Exception in thread main"), None);
+    }
+
+    #[test]
+    fn a_small_request_has_room_for_one_record_only() {
+        let job = Job::new(preset("small").unwrap(), 1000, 100_000).shortened(FLUSH_DIVISOR);
+        let arguments = job.producer_arguments().join(" ");
+        assert!(arguments.starts_with("--num-records 100 "), "{arguments}");
+        assert!(arguments.contains("batch.size=235 max.request.size=235 "), "{arguments}");
     }
 
     #[test]

@@ -32,6 +32,7 @@ pub const ROWS: &[Entry] = &[
     Entry { id: "partitions", about: "3,000 partitions: creating them, and serving them after kill -9", run: scenarios::partitions },
     Entry { id: "footprint", about: "Time to start, and memory and CPU when idle", run: scenarios::footprint },
     Entry { id: "shards", about: "CPU per record with two shards against one", run: scenarios::shards },
+    Entry { id: "java-small", about: "small, by Kafka's own perf tools", run: perf_tools::small },
     Entry { id: "java-batched", about: "batched, by Kafka's own perf tools", run: perf_tools::batched },
     Entry { id: "java-keyed", about: "keyed, by Kafka's own perf tools", run: perf_tools::keyed },
     Entry { id: "java-bulk", about: "bulk, by Kafka's own perf tools", run: perf_tools::bulk },

@@ -19,7 +19,9 @@ const FULL_LOAD_SPAN: Duration = Duration::from_secs(3);
 /// At 10,000 records/s, this puts 50 records beyond the p99.9.
 const FIXED_RATE_SPAN: Duration = Duration::from_secs(5);
 /// Connections, caches and Bobbin's journal reach their steady state in this time.
-const LEAD_IN: Duration = Duration::from_secs(1);
+const FULL_LOAD_LEAD_IN: Duration = Duration::from_secs(1);
+/// Longer, since a queue that builds up at the start must also drain before the tail means anything.
+const FIXED_RATE_LEAD_IN: Duration = Duration::from_millis(1500);
 const SUBJECTS: [Subject; 6] = [
     Subject::Bobbin,
     Subject::KafkaStock,
@@ -31,7 +33,7 @@ const SUBJECTS: [Subject; 6] = [
 
 /// Who meets whom.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Pairing {
+pub enum Pairing {
     Defaults,
     NeitherSyncs,
     BothSync,
@@ -126,8 +128,12 @@ fn run_in_ticks(
 /// A preset, as long as the comparison runs it.
 pub fn timed_preset(bench: &Bench, name: &str) -> Result<Workload> {
     let workload = preset(name).with_context(|| format!("there is no workload named {name}"))?;
-    let duration = bench.seconds(if workload.rate == Rate::Full { FULL_LOAD_SPAN } else { FIXED_RATE_SPAN });
-    Ok(Workload { duration, warm_up: LEAD_IN.min(duration), ..workload })
+    let (span, lead_in) = match workload.rate {
+        Rate::Full => (FULL_LOAD_SPAN, FULL_LOAD_LEAD_IN),
+        _ => (FIXED_RATE_SPAN, FIXED_RATE_LEAD_IN),
+    };
+    let duration = bench.seconds(span);
+    Ok(Workload { duration, warm_up: lead_in.min(duration), ..workload })
 }
 
 fn run(bench: &mut Bench, id: &str, title: &str, description: &str, goals: &[Goal]) -> Result<Row> {
@@ -153,7 +159,7 @@ fn claims(title: &str, rate: Rate, goals: &[Goal]) -> Vec<Claim> {
 }
 
 impl Pairing {
-    fn claim(self, row_title: &str, metric: Metric, target: Option<Target>) -> Claim {
+    pub fn claim(self, row_title: &str, metric: Metric, target: Option<Target>) -> Claim {
         let (name, ours, theirs) = match self {
             Defaults => ("defaults", Subject::Bobbin, Subject::KAFKA),
             NeitherSyncs => ("neither syncs", Subject::BobbinPageCache, Subject::KAFKA),

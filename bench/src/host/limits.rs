@@ -113,6 +113,7 @@ fn overwrite_durably(file: &File, block: &[u8]) -> io::Result<(Latencies, f64)> 
 }
 
 /// A virtual machine may pay for its disk out of the same quota as its CPUs, and be paused when that is spent.
+#[allow(clippy::missing_spin_loop)] // A hypervisor may take the hint as leave to run something else.
 fn beside_busy_cpu<T>(cpu: usize, work: impl FnOnce() -> T) -> T {
     let done = AtomicBool::new(false);
     thread::scope(|scope| {

@@ -1,7 +1,7 @@
 //! Counts and times what happens, and keeps the part that falls in the measured window.
 //!
-//! Rates count what arrives while the window is open. Latencies also count what arrives after it has closed, since
-//! leaving out the records that were still on their way would leave out the slowest.
+//! Rates count what arrives while the window is open. Latencies count the records that fell due in it, whenever they
+//! arrive: those still on their way at its end are the slowest, and those from before its start show the warm-up.
 
 use super::clock::{Clock, MILLISECOND, Nanos, seconds};
 use crate::outcome::{Check, Generator, Latencies, Outcome, Sample};
@@ -70,6 +70,9 @@ impl Meter {
     #[inline]
     pub fn acknowledged(&mut self, due: Nanos, now: Nanos, records: u64) {
         self.totals.acknowledged += records;
+        if self.is_left_from_warm_up(due) {
+            return;
+        }
         if self.opened.is_some() {
             self.outcome.ack.record(micros(due, now), records);
         }
@@ -82,6 +85,9 @@ impl Meter {
     pub fn consumed(&mut self, due: Nanos, now: Nanos, records: u64, value_bytes: u64) {
         self.totals.consumed += records;
         self.totals.consumed_bytes += value_bytes;
+        if self.is_left_from_warm_up(due) {
+            return;
+        }
         if self.opened.is_some() {
             self.outcome.end_to_end.record(micros(due, now), records);
         }
@@ -90,10 +96,18 @@ impl Meter {
 
     pub fn never_sent(&mut self, due: Nanos, now: Nanos, records: u64) {
         self.outcome.unsent += records;
+        if self.is_left_from_warm_up(due) {
+            return;
+        }
         self.outcome.ack.record(micros(due, now), records);
         if self.consumes {
             self.outcome.end_to_end.record(micros(due, now), records);
         }
+    }
+
+    #[inline]
+    fn is_left_from_warm_up(&self, due: Nanos) -> bool {
+        self.opened.is_some_and(|(start, _)| due < start)
     }
 
     pub fn open_window(&mut self, now: Nanos) {
@@ -150,4 +164,26 @@ impl Meter {
 #[inline]
 fn micros(due: Nanos, now: Nanos) -> u64 {
     now.saturating_sub(due) / 1_000
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rates_go_by_arrival_and_latencies_by_due_time() {
+        let mut meter = Meter::new(Clock::start(), true, false);
+        let deliver = |meter: &mut Meter, due_ms: Nanos, now_ms: Nanos, records| {
+            meter.acknowledged(due_ms * MILLISECOND, now_ms * MILLISECOND, records);
+            meter.consumed(due_ms * MILLISECOND, now_ms * MILLISECOND, records, 0);
+        };
+        meter.open_window(1_000 * MILLISECOND);
+        deliver(&mut meter, 100, 1_001, 100);
+        deliver(&mut meter, 1_000, 1_002, 10);
+        meter.close_window(2_000 * MILLISECOND);
+        deliver(&mut meter, 1_999, 2_004, 1);
+        let (outcome, _) = meter.finish(1);
+        assert_eq!((outcome.records, outcome.consumed), (110, 110));
+        assert_eq!((outcome.ack.len(), outcome.end_to_end.len()), (11, 11));
+    }
 }

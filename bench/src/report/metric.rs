@@ -61,6 +61,7 @@ metrics! {
     CrossCoreBytesPerRecord: "Cross-core bytes per record", Bytes, Lower;
     Instructions: "Instructions", Count, Lower;
     DrainBytesPerSecond: "Backlog drain rate", BytesPerSecond, Higher;
+    CleanSeconds: "Time to compact", Seconds, Lower;
     CreateSeconds: "Time to create", Seconds, Lower;
     RecoverSeconds: "Time to recover", Seconds, Lower;
     StartSeconds: "Time to start", Seconds, Lower;

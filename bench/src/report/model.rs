@@ -75,7 +75,7 @@ pub struct Row {
     pub claims: Vec<Claim>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    /// Why the row stopped early. The runs that finished before that still count.
+    /// Why the row stopped early. The runs that finished are still shown, but earn no verdict.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
 }

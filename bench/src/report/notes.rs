@@ -30,6 +30,7 @@ pub fn of(report: &Report, row: &Row) -> Vec<Note> {
     for subject in &subjects {
         let name = subject_name(report, subject);
         notes.extend(failed_check(row, subject, &name));
+        notes.extend(missed_rate(row, subject, &name));
         notes.extend(bottleneck(row, subject, &name));
     }
     notes.extend(row.notes.iter().map(|note| Weight::Remark.note(plain(note))));
@@ -74,7 +75,8 @@ fn failed_check(row: &Row, subject: &str, name: &str) -> Option<Note> {
 
 fn passed_check(row: &Row) -> Option<Note> {
     let checks: Vec<Check> = row.runs.iter().filter_map(|run| Some(run.outcome.as_ref()?.check)).collect();
-    if checks.is_empty() || !checks.iter().all(Check::passed) {
+    // The run that failed left no outcome, and may be the one that lost records.
+    if row.failure.is_some() || checks.is_empty() || !checks.iter().all(Check::passed) {
         return None;
     }
     let read = checks.iter().map(|check| check.checked).fold(0, u64::saturating_add);
@@ -85,6 +87,18 @@ fn passed_check(row: &Row) -> Option<Note> {
         }
         _ => Weight::Warning
             .note(format!("Record check: no record was read back in {unchecked} of {}.", counted(checks.len(), "run"))),
+    })
+}
+
+fn missed_rate(row: &Row, subject: &str, name: &str) -> Option<Note> {
+    let missed = row.outcomes_of(subject).filter(|outcome| outcome.unsent > 0).count();
+    let unsent = row.outcomes_of(subject).map(|outcome| outcome.unsent).fold(0, u64::saturating_add);
+    (missed > 0).then(|| {
+        Weight::Warning.note(format!(
+            "The rate was not reached in {missed} of {} of {name}: {} fell due and went unsent.",
+            counted(row.outcomes_of(subject).count(), "run"),
+            counted(unsent, "record"),
+        ))
     })
 }
 

@@ -41,6 +41,7 @@ pub enum Verdict {
     Lost,
     /// The claim has no target, and is not lost.
     Shown,
+    /// A side has no figure, or comes from a row that failed.
     NotMeasured,
 }
 
@@ -109,6 +110,7 @@ impl<'a> Finding<'a> {
         };
         match (bounded, self.claim.target) {
             (None, _) => Verdict::NotMeasured,
+            _ if self.rests_on_a_failure() => Verdict::NotMeasured,
             _ if self.is_lost() => Verdict::Lost,
             (_, None) => Verdict::Shown,
             (Some(figure), Some(Target::AtLeast(bound))) if figure >= bound => Verdict::Met,
@@ -121,6 +123,11 @@ impl<'a> Finding<'a> {
     pub fn is_close(&self) -> bool {
         self.has_rival()
             && self.ours.zip(self.theirs).is_some_and(|(ours, theirs)| ours.spread.overlaps(&theirs.spread))
+    }
+
+    /// A failed row holds only the runs that went well, which would flatter whoever failed.
+    fn rests_on_a_failure(&self) -> bool {
+        self.row.failure.is_some() || self.theirs.is_some_and(|theirs| theirs.row.failure.is_some())
     }
 
     fn is_lost(&self) -> bool {

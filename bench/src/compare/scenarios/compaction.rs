@@ -1,6 +1,6 @@
 //! Latency while the cleaner compacts another topic.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
 
@@ -12,6 +12,8 @@ use super::wire::Wire;
 use crate::admin::Admin;
 use crate::compare::bench::Bench;
 use crate::compare::broker::Broker;
+use crate::compare::claims::versus;
+use crate::compare::subject::Subject;
 use crate::report::model::{Metric, Row};
 
 const BACKOFF_KEY: &str = "log.cleaner.backoff.ms";
@@ -26,34 +28,43 @@ pub fn compaction(bench: &mut Bench) -> Result<Vec<Row>> {
         Size::of(bench).mib(),
         BACKOFF.as_millis()
     );
-    disturbed::<Compaction>(bench, titled("compaction", "While compaction runs", &about))
+    let mut row = titled("compaction", "While compaction runs", &about);
+    // A slow cleaner disturbs less, so the p99 means little without this.
+    row.claims.push(versus("Compacting", Metric::CleanSeconds, Subject::Bobbin, &Subject::KAFKA, None));
+    disturbed::<Compaction>(bench, row)
 }
 
-struct Compaction(OldTopic);
+struct Compaction {
+    topic: OldTopic,
+    took: Duration,
+}
 
 impl Disturbance for Compaction {
     fn prepare(broker: &Broker, size: Size) -> Result<Self> {
         // Kafka starts a new cleaner at this, which is over by the time that the topic is full.
         Wire::connect(broker.bootstrap())?.set_broker_config(BACKOFF_KEY, Some(&BACKOFF.as_millis().to_string()))?;
-        OldTopic::fill(broker, size.bytes, Duration::ZERO).map(Self)
+        Ok(Self { topic: OldTopic::fill(broker, size.bytes, Duration::ZERO)?, took: Duration::ZERO })
     }
 
     /// The topic is due one backoff early, so that the cleaner is at work when the window opens.
     fn schedule(&self, begin: SystemTime) -> Result<()> {
-        self.0.set_age_limit("min.compaction.lag.ms", begin - BACKOFF)?;
-        Wire::connect(&self.0.bootstrap)?.set_topic_config(TOPIC, "cleanup.policy", "compact")
+        self.topic.set_age_limit("min.compaction.lag.ms", begin - BACKOFF)?;
+        Wire::connect(&self.topic.bootstrap)?.set_topic_config(TOPIC, "cleanup.policy", "compact")
     }
 
     fn follow(&mut self) -> Result<()> {
-        self.0.watch("compaction", has_shrunk)
+        let start = Instant::now();
+        self.topic.watch("compaction", has_shrunk)?;
+        self.took = start.elapsed();
+        Ok(())
     }
 
     fn conclude(self) -> Result<Option<(Metric, f64)>> {
-        Wire::connect(&self.0.bootstrap)?.set_broker_config(BACKOFF_KEY, None)?;
-        let offsets = Admin::connect(&self.0.bootstrap)?.offsets(TOPIC)?;
+        Wire::connect(&self.topic.bootstrap)?.set_broker_config(BACKOFF_KEY, None)?;
+        let offsets = Admin::connect(&self.topic.bootstrap)?.offsets(TOPIC)?;
         let stayed = offsets.iter().all(|offsets| offsets.start == 0);
         ensure!(stayed, "the segments were deleted rather than compacted: the logs hold {offsets:?}");
-        Ok(None)
+        Ok(Some((Metric::CleanSeconds, self.took.as_secs_f64())))
     }
 }
 

@@ -104,7 +104,7 @@ pub fn disturbed<D: Disturbance>(bench: &mut Bench, mut row: Row) -> Result<Vec<
     let (workload, size) = (in_ticks(bench, WORKLOAD)?, Size::of(bench));
     row.claims.splice(..0, latency_claims(&row.title));
     row.workload = Some(workload.clone());
-    bench.rehearse(&DEFAULTS, |broker| run::<D>(broker, &workload, Size::lasting(size.span / 2)))?;
+    bench.rehearse(&mut row, &DEFAULTS, |broker| run::<D>(broker, &workload, Size::lasting(size.span / 2)));
     Ok(vec![bench.interleave(row, &DEFAULTS, |broker| run::<D>(broker, &workload, size))])
 }
 

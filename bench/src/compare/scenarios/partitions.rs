@@ -15,7 +15,7 @@ use crate::compare::bench::Bench;
 use crate::compare::broker::Broker;
 use crate::compare::claims::versus;
 use crate::compare::subject::Subject;
-use crate::compare::wait::{PATIENCE, wait_until};
+use crate::compare::wait::{RECOVERY_PATIENCE, wait_until};
 use crate::report::model::{Metric, Row, Target};
 
 const TOPIC: &str = "wide";
@@ -71,7 +71,7 @@ fn create(broker: &Broker, topic: &str, count: u32) -> Result<Duration> {
 fn wait_for_each(broker: &Broker, topic: &str, count: u32, is_ready: fn(PartitionData) -> Result<bool>) -> Result<()> {
     let mut wire = Wire::connect(broker.bootstrap())?;
     let mut waiting: BTreeSet<i32> = (0..count.cast_signed()).collect();
-    let all_ready = wait_until("every partition to be served", PATIENCE, || {
+    let all_ready = wait_until("every partition to be served", RECOVERY_PATIENCE, || {
         for asked in [1, waiting.len()] {
             let before = waiting.len();
             for answer in wire.fetch(topic, waiting.iter().copied().take(asked))? {

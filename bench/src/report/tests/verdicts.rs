@@ -1,12 +1,16 @@
 use super::*;
 use crate::report::verdict::{Finding, Spread, Verdict};
-use crate::report::wording;
+use crate::report::{notes, wording};
 
 const FIVE_TIMES: Option<Target> = Some(Target::AtLeast(5.0));
 const A_THIRD: Option<Target> = Some(Target::AtMost(1.0 / 3.0));
 
 fn first(report: &Report) -> Finding<'_> {
     report.findings().next().unwrap()
+}
+
+fn note_texts(report: &Report) -> Vec<String> {
+    notes::of(report, &report.rows[0]).into_iter().map(|note| note.text).collect()
 }
 
 fn verdict(metric: Metric, target: Option<Target>, [bobbin, stock, tuned]: [f64; 3]) -> Verdict {
@@ -60,6 +64,35 @@ fn a_claim_without_both_sides_is_not_measured() {
     let none = f64::NAN;
     assert_eq!(verdict(Metric::P99Ms, A_THIRD, [none, 1.0, 1.0]), Verdict::NotMeasured);
     assert_eq!(verdict(Metric::P99Ms, A_THIRD, [1.0, none, none]), Verdict::NotMeasured);
+}
+
+#[test]
+fn a_failed_row_earns_no_verdict_and_vouches_for_no_record() {
+    let says_all_came_back = |report: &Report| note_texts(report).iter().any(|text| text.contains("came back"));
+    let mut report = win();
+    assert_eq!((first(&report).verdict(), says_all_came_back(&report)), (Verdict::Met, true));
+    report.rows[0].failure = Some("3 records were lost".to_owned());
+    assert_eq!((first(&report).verdict(), says_all_came_back(&report)), (Verdict::NotMeasured, false));
+}
+
+#[test]
+fn a_claim_against_a_failed_row_is_not_measured() {
+    let mut report = contest(Metric::P99Ms, Some(Target::AtMost(2.0)), [&[1.0], &[], &[]]);
+    report.rows[0].claims[0].against = Against::Row { row: "quiet".to_owned(), subject: "bobbin".to_owned() };
+    let (runs, failure) = (runs("bobbin", Metric::P99Ms, &[1.0]), Some("the broker stopped".to_owned()));
+    report.rows.push(Row { id: "quiet".to_owned(), runs, failure, ..Row::default() });
+    assert_eq!(first(&report).verdict(), Verdict::NotMeasured);
+}
+
+#[test]
+fn a_rate_that_was_not_reached_is_noted() {
+    let mut report = win();
+    assert!(!note_texts(&report).iter().any(|text| text.contains("not reached")));
+    report.rows[0].runs[0].outcome = Some(Outcome { unsent: 1200, ..outcome() });
+    assert_eq!(
+        note_texts(&report)[0],
+        "The rate was not reached in 1 of 3 runs of Bobbin: 1,200 records fell due and went unsent."
+    );
 }
 
 #[test]
