@@ -68,6 +68,10 @@ impl Handle {
     pub async fn size(&self) -> Result<u64, LogError> {
         self.file.size().await.doing("find the length of", &self.path)
     }
+
+    pub async fn names(&self) -> Result<u32, LogError> {
+        self.file.names().await.doing("count the links to", &self.path)
+    }
 }
 
 #[derive(Clone)]

@@ -28,7 +28,6 @@ const READ_FACTOR: u64 = 4;
 /// A journal that has had no write for this long has no producers to protect.
 const IDLE_AFTER: Duration = Duration::from_millis(50);
 
-#[derive(Default)]
 pub(crate) struct Pacer {
     /// A moving average.
     commit_bytes: Cell<u64>,
@@ -37,6 +36,15 @@ pub(crate) struct Pacer {
     /// Apart, since a write may wait for disk space for as long as it takes.
     reads: Lane,
     writes: Lane,
+    /// One file at a time gives its blocks back.
+    pub shrinking: Permits,
+}
+
+impl Default for Pacer {
+    fn default() -> Pacer {
+        let (commit_bytes, active_until, reads, writes) = Default::default();
+        Pacer { commit_bytes, active_until, reads, writes, shrinking: Permits::new(1) }
+    }
 }
 
 impl Pacer {
@@ -64,7 +72,7 @@ impl Default for Lane {
     }
 }
 
-/// The right to have one piece of `bytes` in flight.
+/// The right to have one piece of `bytes` in flight. Others wait for it, so its holder must be a task of its own.
 struct Pass<'a> {
     lane: &'a Lane,
     bytes: u64,
@@ -96,7 +104,7 @@ impl Drop for Pass<'_> {
 }
 
 /// `None` for no limit: nobody would gain by one, or producers are about to wait for this very work.
-fn window_bytes(dir: &Dir) -> Option<u64> {
+pub(crate) fn window_bytes(dir: &Dir) -> Option<u64> {
     let (pacer, shared) = (&dir.pacer, &dir.shared);
     let is_active = shared.runtime().now() < pacer.active_until.get();
     let is_pressed = shared.memory.is_tight() || dir.room.is_stalled();
@@ -111,8 +119,8 @@ pub(crate) fn checkpoints_at_once(dir: &Dir, most: usize) -> usize {
 
 /// Writes whole blocks that no producer is waiting for.
 pub(crate) async fn write(dir: &Dir, file: &Handle, mut position: u64, mut parts: Vec<Bytes>) -> Result<(), LogError> {
-    let pass = dir.pacer.writes.enter(dir, parts.iter().map(|part| part.len() as u64).sum(), 1).await;
     while !parts.is_empty() {
+        let pass = dir.pacer.writes.enter(dir, parts.iter().map(|part| part.len() as u64).sum(), 1).await;
         let rest = split_off(&mut parts, pass.bytes as usize);
         file.write(position, std::mem::replace(&mut parts, rest), Written::ToKernel).await?;
         position += pass.bytes;
@@ -129,7 +137,6 @@ pub(crate) async fn read(
     mut buffer: AlignedBuf,
 ) -> Result<AlignedBuf, LogError> {
     while buffer.len() < len {
-        // A pass for each piece, so that a small read does not wait for all of a large one.
         let (filled, pass) = (buffer.len(), dir.pacer.reads.enter(dir, (len - buffer.len()) as u64, READ_FACTOR).await);
         buffer = file.read_more(position + filled as u64, pass.bytes as usize, buffer).await?;
         if buffer.len() < filled + pass.bytes as usize {

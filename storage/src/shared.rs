@@ -100,10 +100,13 @@ impl Shared {
 
     /// Runs `work` to its end even if the caller stops waiting.
     pub async fn run_to_end<T: 'static>(self: &Rc<Self>, work: impl Future<Output = T> + 'static) -> T {
-        let result = Rc::new(Cell::new(None));
-        let sender = result.clone();
-        self.spawn(Priority::Foreground, async move { sender.set(Some(work.await)) });
-        self.task_ended.until(|| result.take()).await
+        let slot = Rc::new((Cell::new(None), Signal::default()));
+        let sender = slot.clone();
+        self.spawn(Priority::Foreground, async move {
+            sender.0.set(Some(work.await));
+            sender.1.notify();
+        });
+        slot.1.until(|| slot.0.take()).await
     }
 
     pub async fn tasks_ended(&self) {

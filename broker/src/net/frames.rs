@@ -45,6 +45,7 @@ impl<'a> Frames<'a> {
 
     /// Starts with bytes that another shard has received.
     pub fn resume(&mut self, unread: BytesMut) {
+        self.window_credit = Some(self.network.read_ahead.charge(unread.capacity()));
         self.buffer = unread;
     }
 

@@ -260,7 +260,12 @@ impl File for RingFile {
 
     fn size(&self) -> LocalFuture<io::Result<u64>> {
         let file = self.clone();
-        Box::pin(async move { syscalls::size(&file.driver.ring, &file.descriptor).await })
+        Box::pin(async move { Ok(syscalls::status(&file.driver.ring, &file.descriptor).await?.stx_size) })
+    }
+
+    fn names(&self) -> LocalFuture<io::Result<u32>> {
+        let file = self.clone();
+        Box::pin(async move { Ok(syscalls::status(&file.driver.ring, &file.descriptor).await?.stx_nlink) })
     }
 }
 

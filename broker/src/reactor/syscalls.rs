@@ -289,14 +289,14 @@ pub(super) async fn ftruncate(ring: &Ring, file: &Rc<Descriptor>, len: u64) -> i
     unsafe { on_file(ring, file, opcode::Ftruncate::new(file.fd(), len).build()) }.await
 }
 
-pub(super) async fn size(ring: &Ring, file: &Rc<Descriptor>) -> io::Result<u64> {
+pub(super) async fn status(ring: &Ring, file: &Rc<Descriptor>) -> io::Result<Box<libc::statx>> {
     // SAFETY: a `statx` is only integers.
     let mut status: Box<libc::statx> = Box::new(unsafe { mem::zeroed() });
     let statx = opcode::Statx::new(file.fd(), c"".as_ptr(), (&raw mut *status).cast());
-    let entry = statx.flags(libc::AT_EMPTY_PATH).mask(libc::STATX_SIZE).build();
+    let entry = statx.flags(libc::AT_EMPTY_PATH).mask(libc::STATX_SIZE | libc::STATX_NLINK).build();
     // SAFETY: the path is static and the status is on the heap.
     let (result, (_, status)) = unsafe { ring.perform(Kind::FILE, entry, (file.clone(), status)) }.await;
-    result.map(|_| status.stx_size)
+    result.map(|_| status)
 }
 
 /// # Safety

@@ -8,6 +8,7 @@
 
 use std::path::Path;
 use std::rc::Rc;
+use std::time::Duration;
 
 use bobbin_protocol::Offset;
 
@@ -16,6 +17,7 @@ use super::pass::Source;
 use crate::error::LogError;
 use crate::log::Replica;
 use crate::log::writer::Writer;
+use crate::retention::{shrink, trash};
 
 pub(super) async fn discard(log: &Rc<Replica>, draft: Draft<'_>) {
     let path = draft.file.path.clone();
@@ -82,6 +84,9 @@ async fn tidy(log: &Replica, draft_path: &Path, sources: &[Source]) -> Result<()
     let (shared, files) = (log.shared(), &log.shared().files);
     // Whoever lets go of a file last frees its blocks, and that should not be the shard's thread.
     shared.segments.forget(log.state.borrow().contents.life);
+    for view in sources.iter().map(|source| &source.view).filter(|view| shrink::is_worthwhile(&log.dir, view.len)) {
+        trash::put_for(log, &log.segment_path(view.key.base), view.len, Duration::ZERO).await;
+    }
     files.rename(draft_path, &log.segment_path(sources[0].view.key.base)).await?;
     log.state.borrow_mut().cleaning.renaming = None;
     for merged in &sources[1..] {

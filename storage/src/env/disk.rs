@@ -93,4 +93,7 @@ pub trait File {
     fn set_len(&self, len: u64) -> LocalFuture<io::Result<()>>;
 
     fn size(&self) -> LocalFuture<io::Result<u64>>;
+
+    /// How many hard links it has.
+    fn names(&self) -> LocalFuture<io::Result<u32>>;
 }

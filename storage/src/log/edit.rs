@@ -11,6 +11,7 @@ use super::{folder, index};
 use crate::error::LogError;
 use crate::journal::Ending;
 use crate::retention::removal;
+use crate::retention::shrink::shrink;
 
 /// Removes the batch that holds `to`, and all after it.
 pub(super) async fn truncate(log: &Rc<Replica>, to: Offset) -> Result<(), LogError> {
@@ -139,6 +140,9 @@ pub(super) async fn delete(log: &Rc<Replica>) -> Result<(), LogError> {
     shared.logs.borrow_mut().remove(&log.identity.key);
     dir.log_count.update(|count| count - 1);
     let Some(deleted) = deleted else { return Ok(()) };
+    for entry in shared.files.list(&deleted).await? {
+        shrink(dir, &deleted.join(entry.name), entry.len).await;
+    }
     let _permit = shared.writers.take().await;
     shared.files.remove_folder(&deleted).await
 }

@@ -119,17 +119,18 @@ impl Log {
     /// Whole batches, mostly by reference; one may span parts. It may give fewer than would fit, and without
     /// [`ReadRequest::at_least_one`] none while memory is short.
     pub async fn read(&self, request: &ReadRequest) -> Result<Vec<Bytes>, LogError> {
-        read::read(&self.0, request).await
+        let request = *request;
+        self.in_own_task(async move |log| read::read(&log, &request).await).await
     }
 
     /// The first record under `below` whose timestamp is at least `timestamp`.
     pub async fn offset_for_time(&self, timestamp: i64, below: Offset) -> Result<Option<TimedOffset>, LogError> {
-        read::first_at(&self.0, timestamp, below).await
+        self.in_own_task(async move |log| read::first_at(&log, timestamp, below).await).await
     }
 
     /// The first record under `below` with the largest timestamp.
     pub async fn max_timestamp(&self, below: Offset) -> Result<Option<TimedOffset>, LogError> {
-        read::latest(&self.0, below).await
+        self.in_own_task(async move |log| read::latest(&log, below).await).await
     }
 
     /// Notes that this replica leads from the present end. That is stored with the next batch or checkpoint.
@@ -157,23 +158,26 @@ impl Log {
 
     /// Removes the batch that holds `to` and all later ones, for good. Appends are refused meanwhile.
     pub async fn truncate(&self, to: Offset) -> Result<(), LogError> {
-        let log = self.0.clone();
-        self.0.shared().run_to_end(async move { edit::truncate(&log, to).await }).await
+        self.in_own_task(async move |log| edit::truncate(&log, to).await).await
     }
 
     /// Hides the records before `to`, for good, and removes the segments that hold no others.
     pub async fn advance_start(&self, to: Offset) -> Result<(), LogError> {
-        let log = self.0.clone();
-        self.0.shared().run_to_end(async move { edit::advance_start(&log, to).await }).await
+        self.in_own_task(async move |log| edit::advance_start(&log, to).await).await
     }
 
     /// Removes the log and its files. From the first poll on, all other calls give [`LogError::Closed`].
     pub async fn delete(&self) -> Result<(), LogError> {
-        let log = self.0.clone();
-        if std::mem::replace(&mut log.state.borrow_mut().deleting, true) || log.shared().closing.get() {
+        if std::mem::replace(&mut self.0.state.borrow_mut().deleting, true) || self.0.shared().closing.get() {
             return Err(LogError::Closed);
         }
-        self.0.shared().run_to_end(async move { edit::delete(&log).await }).await
+        self.in_own_task(async move |log| edit::delete(&log).await).await
+    }
+
+    /// Others queue behind work on the disk, so it must go on even if its caller stops polling or goes away.
+    async fn in_own_task<T: 'static>(&self, work: impl AsyncFnOnce(Rc<Replica>) -> T + 'static) -> T {
+        let log = self.0.clone();
+        self.0.shared().run_to_end(async move { work(log).await }).await
     }
 }
 

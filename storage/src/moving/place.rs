@@ -42,6 +42,10 @@ impl Place {
         self.transit.borrow().clone()
     }
 
+    pub fn current(&self) -> &Rc<Dir> {
+        self.all.get().map_or(&self.first, |all| &all[self.index.get()])
+    }
+
     pub fn is(&self, dir: &Dir) -> bool {
         std::ptr::eq(&**self, dir)
     }
@@ -66,6 +70,6 @@ impl Deref for Place {
     type Target = Dir;
 
     fn deref(&self) -> &Dir {
-        self.all.get().map_or(&self.first, |all| &all[self.index.get()])
+        self.current()
     }
 }

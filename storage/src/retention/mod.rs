@@ -5,6 +5,7 @@
 
 pub(crate) mod removal;
 mod rules;
+pub(crate) mod shrink;
 pub(crate) mod trash;
 
 use std::collections::BTreeSet;

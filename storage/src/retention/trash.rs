@@ -3,8 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
+use super::shrink::shrink;
+use crate::dir::Dir;
 use crate::error::LogError;
 use crate::log::Replica;
 use crate::shared::Shared;
@@ -28,6 +31,7 @@ pub(crate) struct Trash {
 
 struct Waiting {
     root: PathBuf,
+    dir: Weak<Dir>,
     size_bytes: u64,
 }
 
@@ -50,6 +54,11 @@ impl Trash {
 
 /// Has a file of `log` removed after the log's delay. No durable checkpoint may name it.
 pub(crate) async fn put(log: &Replica, path: &Path, size_bytes: u64) {
+    let delay = Duration::from_millis(log.state.borrow().config.file_delete_delay_ms.max(0) as u64);
+    put_for(log, path, size_bytes, delay).await;
+}
+
+pub(crate) async fn put_for(log: &Replica, path: &Path, size_bytes: u64, delay: Duration) {
     let shared = log.shared();
     let mut renamed = path.to_owned();
     renamed.as_mut_os_string().push(SUFFIX);
@@ -57,9 +66,9 @@ pub(crate) async fn put(log: &Replica, path: &Path, size_bytes: u64) {
     if shared.plain_files.rename(path, &renamed).await.is_err() {
         return remove(shared, path).await;
     }
-    let delay = Duration::from_millis(log.state.borrow().config.file_delete_delay_ms.max(0) as u64);
     let due = shared.runtime().now().saturating_add(delay);
-    shared.trash.files.borrow_mut().insert((due, renamed), Waiting { root: log.dir.root.clone(), size_bytes });
+    let file = Waiting { root: log.dir.root.clone(), dir: Rc::downgrade(log.dir.current()), size_bytes };
+    shared.trash.files.borrow_mut().insert((due, renamed), file);
     shared.retuned.notify();
 }
 
@@ -86,7 +95,10 @@ async fn empty_due(shared: &Shared) {
     }
     let is_due = |(due, _): &(Duration, PathBuf), file: &mut Waiting| *due <= now || short.contains(&file.root);
     let due: Vec<_> = trash.files.borrow_mut().extract_if(.., is_due).collect();
-    for ((_, path), _) in due.iter().take_while(|_| !shared.closing.get()) {
+    for ((_, path), file) in due.iter().take_while(|_| !shared.closing.get()) {
+        if let Some(dir) = file.dir.upgrade() {
+            shrink(&dir, path, file.size_bytes).await;
+        }
         remove(shared, path).await;
     }
 }

@@ -183,6 +183,11 @@ impl File for SimFile {
     fn size(&self) -> LocalFuture<io::Result<u64>> {
         self.atomic(Operation::Size, |_, inode| Ok(inode.contents.borrow().len()))
     }
+
+    /// This disk has no hard links.
+    fn names(&self) -> LocalFuture<io::Result<u32>> {
+        self.atomic(Operation::Size, |_, _| Ok(1))
+    }
 }
 
 fn resize(disk: &SimDisk, inode: &Inode, len: u64) -> io::Result<()> {

@@ -189,4 +189,8 @@ impl File for PatientFile {
     fn size(&self) -> LocalFuture<io::Result<u64>> {
         self.plain.size()
     }
+
+    fn names(&self) -> LocalFuture<io::Result<u32>> {
+        self.plain.names()
+    }
 }

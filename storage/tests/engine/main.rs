@@ -11,6 +11,7 @@ mod limits;
 mod logs;
 mod model;
 mod moves;
+mod pacing;
 mod repair;
 mod retention;
 mod rig;
