@@ -9,12 +9,12 @@ use bobbin_protocol::batch::BatchHeader;
 use bytes::Bytes;
 
 use super::draft::{self, Draft};
-use super::map::OffsetMap;
+use super::map::{OffsetMap, PAGE_BYTES};
 use super::pace::Pace;
 use super::plan::{self, Plan};
 use super::sieve::{self, Sieve};
 use super::swap;
-use crate::error::LogError;
+use crate::error::{Doing, LogError};
 use crate::log::{Replica, SegmentReader, SegmentView, Slot, index, writer};
 
 const READ_BYTES: usize = 256 << 10;
@@ -60,8 +60,12 @@ impl Pass<'_> {
         let (shared, mut sources) = (self.log.shared(), self.sources(plan.limit));
         // Read-ahead may hold half of the share for reads, and the reads themselves need the rest.
         let map_bytes = shared.tunables.get().cleaner.map_bytes.min(shared.memory.cold_budget_bytes / 4);
-        let mut map = OffsetMap::new(plan.dirty_from, plan.limit, map_bytes);
+        let map = OffsetMap::new(plan.dirty_from, plan.limit, map_bytes);
+        let mut map = map.doing("find memory for the keys of", &self.log.folder())?;
         let _charge = shared.memory.cold.charge(map.size_bytes());
+        for () in map.touch_pages() {
+            self.pace.work(PAGE_BYTES).await?;
+        }
         let mut end = plan.limit;
         for source in sources.iter().filter(|source| source.end > plan.dirty_from) {
             if let Some(unmapped) = self.map_keys(source, plan.dirty_from, &mut map).await? {
