@@ -258,7 +258,8 @@ impl<'a> Writer<'a> {
         } else {
             (needed_len / 2).clamp(RESERVE_MIN_BYTES, RESERVE_MAX_BYTES)
         };
-        let ahead_bytes = if self.log.dir.room.take_spare(ahead_bytes) { ahead_bytes } else { 0 };
+        let room = &self.log.dir.room;
+        let ahead_bytes = if room.is_measured() && room.take_spare(ahead_bytes) { ahead_bytes } else { 0 };
         let len = (needed_len + ahead_bytes).min(segment_bytes).max(needed_len).next_multiple_of(BLOCK);
         self.set_file_len(key, len);
         // Not every file system can, and the write that follows finds any real trouble.

@@ -116,6 +116,11 @@ impl Room {
         is_spare
     }
 
+    /// False throughout recovery, when the only free space may be what the ballast has given up.
+    pub fn is_measured(&self) -> bool {
+        self.own_limit_bytes.get() != i64::MAX
+    }
+
     pub fn has_spare(&self, bytes: u64) -> bool {
         self.spare_bytes() / 2 >= bytes
     }

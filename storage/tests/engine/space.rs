@@ -295,3 +295,14 @@ fn disk_is_measured_seldom_whether_idle_or_busy() {
     (0..500).for_each(|salt| drop(rig.produce(&store, &log, &batch(salt, 100))));
     assert!((1..=2).contains(&count.get()), "{count:?}");
 }
+
+#[test]
+fn recovery_reserves_no_space_ahead() {
+    let mut rig = Rig::new(0);
+    let store = rig.start();
+    let log = rig.open(&store, spec(0));
+    (0..4).for_each(|_| drop(rig.produce(&store, &log, &batch(1, 50_000))));
+    assert!(rig.files_ending(".log").is_empty());
+    rig.start();
+    assert!((200_000..210_000).contains(&rig.disk.contents(&rig.files_ending(".log")[0]).len()));
+}
