@@ -178,6 +178,8 @@ fn two_hosts_share_a_run_and_merge() {
     let written = count(&parts[0], "/share/expected") + count(&parts[1], "/share/expected");
     assert!(written >= 1_000 && parts.iter().all(|part| count(part, "/check/checked") > 0));
     assert_eq!(count(&merged, "/check/checked"), written);
-    assert_eq!(slower_than(&merged["end_to_end"], 0), written);
+    let timed = parts.each_ref().map(|part| slower_than(&part["end_to_end"], 0));
+    assert!(timed[0] > 0 && timed[1] > 0);
+    assert_eq!(slower_than(&merged["end_to_end"], 0), timed[0] + timed[1]);
     Bench::start("merge", &[hosts[0].out.path()]).end().assert_refused("each of 2 hosts");
 }

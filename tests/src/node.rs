@@ -205,6 +205,11 @@ impl Node {
         String::from_utf8_lossy(&fs::read(self.log_path()).unwrap_or_default()).into_owned()
     }
 
+    /// Waits for `text` to be printed. The log is written by a thread of its own, so it can lag behind an answer.
+    pub fn await_log(&self, text: &str) {
+        wait_for(&format!("{text:?} in the log"), || self.log().contains(text).then_some(()));
+    }
+
     pub(crate) fn show_log(&self) {
         let log = self.log();
         let lines: Vec<&str> = log.lines().collect();

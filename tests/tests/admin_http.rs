@@ -77,6 +77,6 @@ fn the_default_port_being_taken_is_only_a_warning() {
     // If this fails, the port is taken just the same.
     let _taken = TcpListener::bind("127.0.0.1:9180");
     let node = Node::builder().unset("admin.listener").start();
-    assert!(node.log().contains("going on without health checks and metrics"));
+    node.await_log("going on without health checks and metrics");
     node.create_topic(1, &[]);
 }

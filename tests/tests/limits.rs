@@ -42,14 +42,14 @@ fn size_prefixes_and_parked_fetches_hold_up_no_produce() {
 fn a_large_parked_request_gives_way_to_the_next() {
     let (node, _) = small_node();
     let _parked = [park_a_fetch(&node, 20_000), park_a_fetch(&node, 20_000)];
-    bobbin_tests::wait_for("an eviction", || node.log().contains("others waited for memory").then_some(()));
+    node.await_log("others waited for memory");
 }
 
 #[test]
 fn a_request_that_names_too_much_costs_its_connection() {
     let (node, topic) = small_node();
     assert!(park_a_fetch(&node, 250_000).receive_raw().is_err());
-    assert!(node.log().contains("too many elements"));
+    node.await_log("too many elements");
     assert_eq!(produce(&mut node.connect(), &topic, 0, &["still served"]), 0);
 }
 

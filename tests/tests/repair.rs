@@ -51,7 +51,7 @@ fn damaged_batch_is_named_then_given_up_and_its_file_is_kept() {
     node.restart(&[]);
     assert_eq!(fetch(&mut node.connect(), &topic, 0, 2).error_code, ErrorCode::KAFKA_STORAGE_ERROR);
     node.terminate();
-    assert!(node.log().contains("bobbin log repair"));
+    node.await_log("bobbin log repair");
 
     let partition = format!("partition \"{}-0\"", topic.name);
     expect(&node, &["verify"], 1, &[&format!("damaged: {partition}: {segment:?} at byte 93")]);

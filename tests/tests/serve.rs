@@ -162,7 +162,7 @@ fn kafkas_single_node_file_starts_it_as_windows_saves_it() {
     assert_eq!((&*broker.host, broker.port, broker.rack.as_deref()), ("localhost", 9092, Some("north")));
     assert_eq!(cluster_id(&node), CLUSTER_ID);
     assert_eq!(node.log().matches("num.io.threads").count(), 1);
-    assert!(node.log().contains("Did you mean num.partitions?"));
+    node.await_log("Did you mean num.partitions?");
 }
 
 #[test]

@@ -95,7 +95,7 @@ fn unmounted_folder_is_offline_and_untouched_until_it_returns() {
     setup.node.restart(&[]);
     setup.assert_offline(&setup.in_b);
     assert_eq!(by_shard(&setup.node, "offline_log_dirs"), [1, 1]);
-    assert!(setup.node.log().contains("bobbin.folders"));
+    setup.node.await_log("bobbin.folders");
     let [used, empty] = [0, 1].map(|_| setup.node.create_topic(4, &[]));
     setup.assert_takes(&used);
 
@@ -128,7 +128,7 @@ fn unlisted_folder_is_offline_until_given_up_and_then_its_copies_are_damage() {
     setup.node.terminate();
     setup.node.restart(&[("log.dirs", &both)]);
     setup.assert_offline(&setup.in_b[..1]);
-    assert!(setup.node.log().contains("another copy"));
+    setup.node.await_log("another copy");
 }
 
 #[test]

@@ -103,6 +103,7 @@ fn disk_that_another_process_fills_loses_nothing_and_needs_no_restart() {
     disk.give_space_back();
     await_room(&node, &topic);
     assert_eq!(produce(&mut node.connect(), &topic, 0, &["last"]), 2);
+    node.await_log("has room again");
     let log = node.log();
     assert_eq!(["is full", "has room again", "ERROR"].map(|text| log.matches(text).count()), [1, 1, 0]);
 }

@@ -72,7 +72,7 @@ fn open(archive: &Path, expected: &str) {
     assert_verifies(&node);
     node.restart(&[("num.shards", "3")]);
     assert_serves(&node, expected);
-    assert!(node.log().contains("replayed the journal"));
+    node.await_log("replayed the journal");
 
     let mut connection = node.connect();
     for sequence in 0..PRODUCER_BATCHES {
