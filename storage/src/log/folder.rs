@@ -70,6 +70,11 @@ impl Identity {
         root.join(self.key.name(ASIDE))
     }
 
+    /// Of the topic's name and the partition's number, so it is the same in every run.
+    pub fn checksum(&self) -> u32 {
+        bobbin_protocol::batch::crc32c(format!("{}-{}", self.topic_name, self.key.id.index).as_bytes())
+    }
+
     pub fn checkpoint_name(&self) -> String {
         self.key.name(CHECKPOINT)
     }

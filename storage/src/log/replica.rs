@@ -41,6 +41,8 @@ pub(crate) struct State {
     pub config: LogConfig,
     /// The share of `segment.jitter.ms` by which the active segment rolls early, in 2^-64ths.
     pub jitter: u64,
+    /// Differs from log to log, so that those that fill at the same rate do not all write at the same moment.
+    pub stagger: u32,
     pub tail: Tail,
     /// It is in [`Memory::warm`].
     pub warm: bool,
@@ -146,6 +148,7 @@ impl Replica {
             contents,
             config,
             jitter: dir.shared.runtime().random(),
+            stagger: identity.checksum(),
             tail: Tail::default(),
             warm: false,
             durable: checkpointed_offset,

@@ -47,8 +47,7 @@ fn has_work(state: &State) -> bool {
     // Counting only what the journal has taken leaves the rest free to go as one extent.
     let waiting_bytes = state.journal.logged.saturating_sub(state.disk.written);
     let rolled = state.disk.open_origin < state.contents.active().origin;
-    // Logs that fill at the same rate would otherwise all write at the same moment.
-    let enough_bytes = WRITE_AFTER_BYTES / 2 + state.contents.life % WRITE_AFTER_BYTES;
+    let enough_bytes = WRITE_AFTER_BYTES / 2 + u64::from(state.stagger) % WRITE_AFTER_BYTES;
     waiting_bytes >= enough_bytes || rolled || state.disk.flush_wanted || is_bulk(state)
 }
 
