@@ -53,6 +53,8 @@ struct Backlog {
 }
 
 impl Disturbance for Backlog {
+    const RESTARTS_BOBBIN: bool = true;
+
     fn prepare(broker: &Broker, size: Size) -> Result<Self> {
         let shape = preset("bulk").context("there is no workload named bulk")?;
         broker.create_topic(TOPIC, shape.partitions_per_topic, &[])?;

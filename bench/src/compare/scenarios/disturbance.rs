@@ -44,6 +44,9 @@ pub struct Size {
 }
 
 pub trait Disturbance: Sized + Send {
+    /// Whether Bobbin is restarted before each turn. Its cache grows after readers have missed it, and cannot be evicted.
+    const RESTARTS_BOBBIN: bool = false;
+
     /// Fills a topic, and leaves the disk with nothing to do.
     fn prepare(broker: &Broker, size: Size) -> Result<Self>;
 
@@ -105,7 +108,13 @@ pub fn disturbed<D: Disturbance>(bench: &mut Bench, mut row: Row) -> Result<Vec<
     row.claims.splice(..0, latency_claims(&row.title));
     row.workload = Some(workload.clone());
     bench.rehearse(&mut row, &DEFAULTS, |broker| run::<D>(broker, &workload, Size::lasting(size.span / 2)));
-    Ok(vec![bench.interleave(row, &DEFAULTS, |broker| run::<D>(broker, &workload, size))])
+    let turn = |broker: &mut Broker| {
+        if D::RESTARTS_BOBBIN && !broker.subject().is_kafka() {
+            broker.start()?;
+        }
+        run::<D>(broker, &workload, size)
+    };
+    Ok(vec![bench.interleave(row, &DEFAULTS, turn)])
 }
 
 fn latency_claims(title: &str) -> [Claim; 2] {
