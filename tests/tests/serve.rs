@@ -264,3 +264,14 @@ mod seccomp {
         unsafe { command.pre_exec(install) };
     }
 }
+
+#[test]
+fn a_start_waits_for_a_port_that_is_about_to_be_free() {
+    let holder = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = holder.local_addr().unwrap();
+    let mut node = Node::builder().prepare();
+    node.begin_restart(&[("listeners", &format!("PLAINTEXT://{address}"))]);
+    node.await_log("for the port of listener PLAINTEXT");
+    drop(holder);
+    node.await_log(&format!("listening on {address}"));
+}

@@ -29,6 +29,12 @@ pub struct BindError {
     source: io::Error,
 }
 
+impl BindError {
+    pub fn is_taken(&self) -> bool {
+        self.source.kind() == io::ErrorKind::AddrInUse
+    }
+}
+
 fn advice(error: &io::Error) -> &'static str {
     match error.kind() {
         io::ErrorKind::AddrInUse => "Stop the process that has the port, or choose another in `listeners`",
@@ -53,9 +59,7 @@ impl Bound {
         let mut searches_left = if listener.port == 0 { SEARCHES_FOR_FREE_PORTS } else { 0 };
         loop {
             match Bound::run(listener, count, settings) {
-                Err(error) if error.source.kind() == io::ErrorKind::AddrInUse && searches_left > 0 => {
-                    searches_left -= 1
-                }
+                Err(error) if error.is_taken() && searches_left > 0 => searches_left -= 1,
                 result => return result,
             }
         }
