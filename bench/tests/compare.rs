@@ -51,14 +51,15 @@ fn subjects_take_turns_and_the_report_holds_their_runs() {
 #[test]
 fn three_nodes_replicate_a_workload_and_outlive_two_kills() {
     let folder = folder();
-    let arguments = "--rows replication,failover --subjects bobbin-cluster --rounds 1 --seconds 1";
+    let arguments = "--rows replication,transactions,failover --subjects bobbin-cluster --rounds 1 --seconds 1";
     let output = compare(folder.path(), arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 
     let report = report(folder.path());
     let figure = |row: usize, name: &str| report["rows"][row]["runs"][0]["figures"][name].as_f64().unwrap();
     assert!(figure(2, "disk_bytes_per_byte") > 3.0);
-    assert!(figure(3, "failover_seconds") > 0.0 && figure(3, "controller_failover_seconds") > 0.0);
+    assert!(figure(3, "transactions_per_second") > 0.0);
+    assert!(figure(4, "failover_seconds") > 0.0 && figure(4, "controller_failover_seconds") > 0.0);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Blocking calls to a cluster: making and deleting topics, and finding out who serves them.
 
 mod node;
+mod transactional;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -18,6 +19,7 @@ use bobbin_protocol::messages::metadata_response::MetadataResponse;
 use bobbin_protocol::{ErrorCode, Request, Str, Uuid};
 
 pub use node::{CLIENT_ID, Node};
+pub use transactional::TransactionalProducer;
 
 /// Kafka can take a minute to open thousands of partitions.
 const SERVED_WITHIN: Duration = Duration::from_secs(180);
@@ -255,8 +257,11 @@ impl Topic {
 
 fn address_of(metadata: &MetadataResponse, node_id: i32) -> Option<String> {
     let broker = metadata.brokers.iter().find(|broker| broker.node_id == node_id)?;
-    let (host, port) = (&broker.host, broker.port);
-    Some(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
+    Some(address(&broker.host, broker.port))
+}
+
+fn address(host: &str, port: i32) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 fn accepted(code: ErrorCode, message: Option<&str>) -> Result<()> {

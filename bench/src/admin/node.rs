@@ -50,6 +50,16 @@ impl Node {
         Ok(self.connection.call(request, version)?)
     }
 
+    /// Half of a call, so that several brokers can work at once.
+    pub fn send<R: Request>(&mut self, request: &R) -> Result<()> {
+        self.connection.send(request, self.version::<R>()?)?;
+        Ok(())
+    }
+
+    pub fn receive<R: Request>(&mut self) -> Result<R::Response> {
+        Ok(self.connection.receive::<R>(self.version::<R>()?)?)
+    }
+
     pub fn address(&self) -> &str {
         &self.address
     }

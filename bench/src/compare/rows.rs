@@ -33,6 +33,7 @@ pub const ROWS: &[Entry] = &[
     Entry { id: "footprint", about: "Time to start, and memory and CPU when idle", run: scenarios::footprint },
     Entry { id: "shards", about: "CPU per record with two shards against one", run: scenarios::shards },
     Entry { id: "replication", about: "Three nodes and three replicas: batched, keyed and latency-1k", run: scenarios::replication },
+    Entry { id: "transactions", about: "One producer's back-to-back transactions, on one node and on three", run: scenarios::transactions },
     Entry { id: "failover", about: "How long records wait after kill -9 of one node in three", run: scenarios::failover },
     Entry { id: "java-small", about: "small, by Kafka's own perf tools", run: perf_tools::small },
     Entry { id: "java-batched", about: "batched, by Kafka's own perf tools", run: perf_tools::batched },

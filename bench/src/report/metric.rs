@@ -46,6 +46,7 @@ metrics! {
     RecordsPerCpuSecond: "Records per broker CPU-second", Count, Higher;
     RecordsPerCoreSecond: "Records per busy second of the broker's core", Count, Higher;
     CpuMicrosPerRecord: "Broker CPU per record", Microseconds, Lower;
+    TransactionsPerSecond: "Transactions per second", Count, Higher;
     P50Ms: "End-to-end p50", Milliseconds, Lower;
     P99Ms: "End-to-end p99", Milliseconds, Lower;
     P999Ms: "End-to-end p99.9", Milliseconds, Lower;
