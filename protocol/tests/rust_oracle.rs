@@ -21,6 +21,9 @@ const NEWER_FIELDS: &[(&str, &[&str])] = &[
     ("ApiVersionsRequest", &["clusterid", "nodeid"]),
     ("DeleteGroupsResponse", &["errormessage"]),
     ("DescribeLogDirsResponse", &["iscordoned"]),
+    ("TxnOffsetCommitRequest", &["topicid"]),
+    ("TxnOffsetCommitResponse", &["topicid"]),
+    ("WriteTxnMarkersRequest", &["transactionversion"]),
 ];
 
 fn compare<T: Message + Decodable + Encodable + Debug>(name: &str) {
@@ -35,7 +38,12 @@ fn compare<T: Message + Decodable + Encodable + Debug>(name: &str) {
         let decoded = T::decode(&mut rest, version).expect(&case);
         assert_eq!(rest.len(), 0, "{case}");
 
-        let fields = Value::parse(&format!("{decoded:?}")).without(&|field| field == "unknowntaggedfields");
+        let mut text = format!("{decoded:?}");
+        if name == "TxnOffsetCommitRequest" {
+            // Kafka has since renamed the field.
+            text = text.replace("generation_id:", "generation_id_or_member_epoch:");
+        }
+        let fields = Value::parse(&text).without(&|field| field == "unknowntaggedfields");
         assert_eq!(ours.without(&|field| newer.contains(&field)), fields, "{case}");
         assert_eq!(bytes, encode(&decoded, version), "{case}");
     }
@@ -106,11 +114,15 @@ macro_rules! apis {
 }
 
 apis! {
+    add_offsets_to_txn: AddOffsetsToTxnRequest, AddOffsetsToTxnResponse;
+    add_partitions_to_txn: AddPartitionsToTxnRequest, AddPartitionsToTxnResponse;
     add_raft_voter: AddRaftVoterRequest, AddRaftVoterResponse;
     alter_configs: AlterConfigsRequest, AlterConfigsResponse;
     alter_partition_reassignments: AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse;
     alter_replica_log_dirs: AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse;
     api_versions: ApiVersionsRequest, ApiVersionsResponse;
+    consumer_group_describe: ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse;
+    consumer_group_heartbeat: ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse;
     create_partitions: CreatePartitionsRequest, CreatePartitionsResponse;
     create_topics: CreateTopicsRequest, CreateTopicsResponse;
     delete_groups: DeleteGroupsRequest, DeleteGroupsResponse;
@@ -123,7 +135,9 @@ apis! {
     describe_producers: DescribeProducersRequest, DescribeProducersResponse;
     describe_quorum: DescribeQuorumRequest, DescribeQuorumResponse;
     describe_topic_partitions: DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse;
+    describe_transactions: DescribeTransactionsRequest, DescribeTransactionsResponse;
     elect_leaders: ElectLeadersRequest, ElectLeadersResponse;
+    end_txn: EndTxnRequest, EndTxnResponse;
     fetch: FetchRequest, FetchResponse;
     find_coordinator: FindCoordinatorRequest, FindCoordinatorResponse;
     heartbeat: HeartbeatRequest, HeartbeatResponse;
@@ -135,6 +149,7 @@ apis! {
     list_groups: ListGroupsRequest, ListGroupsResponse;
     list_offsets: ListOffsetsRequest, ListOffsetsResponse;
     list_partition_reassignments: ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse;
+    list_transactions: ListTransactionsRequest, ListTransactionsResponse;
     metadata: MetadataRequest, MetadataResponse;
     offset_commit: OffsetCommitRequest, OffsetCommitResponse;
     offset_delete: OffsetDeleteRequest, OffsetDeleteResponse;
@@ -143,7 +158,9 @@ apis! {
     produce: ProduceRequest, ProduceResponse;
     remove_raft_voter: RemoveRaftVoterRequest, RemoveRaftVoterResponse;
     sync_group: SyncGroupRequest, SyncGroupResponse;
+    txn_offset_commit: TxnOffsetCommitRequest, TxnOffsetCommitResponse;
     unregister_broker: UnregisterBrokerRequest, UnregisterBrokerResponse;
+    write_txn_markers: WriteTxnMarkersRequest, WriteTxnMarkersResponse;
 }
 
 #[test]

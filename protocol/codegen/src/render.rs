@@ -51,11 +51,8 @@ fn heading(schema: &Schema) -> String {
 
 /// A struct, then those that its fields declare.
 fn structs(name: &str, fields: &[Field]) -> Result<String, String> {
-    if !fields.iter().filter_map(|field| field.tag).is_sorted() {
-        return Err(format!("the codec writes tags in the order of their fields, and those of {name} do not ascend"));
-    }
     let mut text = format!("\n    {name} {{\n");
-    for field in fields {
+    for field in with_ascending_tags(fields) {
         let line = field_line(field).map_err(|error| format!("{name}.{}: {error}", field.name))?;
         text += &format!("        {line};\n");
     }
@@ -66,6 +63,14 @@ fn structs(name: &str, fields: &[Field]) -> Result<String, String> {
         }
     }
     Ok(text)
+}
+
+/// The codec writes tags in the order of their fields, so tagged fields swap places until they ascend.
+fn with_ascending_tags(fields: &[Field]) -> impl Iterator<Item = &Field> {
+    let mut tagged: Vec<_> = fields.iter().filter(|field| field.tag.is_some()).collect();
+    tagged.sort_by_key(|field| field.tag);
+    let mut tagged = tagged.into_iter();
+    fields.iter().map(move |field| field.tag.and_then(|_| tagged.next()).unwrap_or(field))
 }
 
 fn field_line(field: &Field) -> Result<String, String> {
@@ -93,8 +98,6 @@ fn unsupported_feature(field: &Field) -> Option<&'static str> {
         Some("a field with flexible versions of its own")
     } else if tagged && field.tagged_versions != field.versions() {
         Some("a field that is tagged in only some of its versions")
-    } else if tagged && !field.nullable_versions.is_empty() && field.kind.starts_with(char::is_uppercase) {
-        Some("a tagged struct that may be null")
     } else if tagged && holds_records(field) {
         Some("records under a tag")
     } else {
@@ -206,6 +209,17 @@ mod tests {
 }
 ";
         assert_eq!(text, Ok(format!("{BANNER}{expected}")));
+    }
+
+    #[test]
+    fn tagged_fields_are_put_in_the_order_of_their_tags() {
+        let text = render(
+            r#"{ "name": "A", "type": "int8", "taggedVersions": "2+", "tag": 1 },
+               { "name": "B", "type": "int8", "versions": "0+" },
+               { "name": "C", "type": "int8", "taggedVersions": "2+", "tag": 0 }"#,
+        );
+        let lines = ["c: i8 [2..] tag 0;", "b: i8 [0..];", "a: i8 [2..] tag 1;"];
+        assert!(text.unwrap().contains(&lines.join("\n        ")));
     }
 
     #[test]

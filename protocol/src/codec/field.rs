@@ -32,6 +32,17 @@ pub(crate) trait Nullable: Field + Default {
             value.write(writer, format);
         }
     }
+
+    /// Under a tag, only a struct has another encoding.
+    #[inline]
+    fn read_tagged(reader: &mut Reader, format: Format) -> Result<Option<Self>, DecodeError> {
+        Self::read_nullable(reader, format)
+    }
+
+    #[inline]
+    fn write_tagged(value: Option<&Self>, writer: &mut Writer, format: Format) {
+        Self::write_nullable(value, writer, format);
+    }
 }
 
 /// A field that other versions allow to be null, at a version that does not.

@@ -99,7 +99,19 @@ macro_rules! structure {
             }
         }
 
-        impl Nullable for $name {}
+        // Under a tag, a struct's marker is a varint, and zero is null.
+        impl Nullable for $name {
+            fn read_tagged(reader: &mut Reader, format: Format) -> Result<Option<Self>, DecodeError> {
+                if reader.varint()? == 0 { Ok(None) } else { Self::read(reader, format).map(Some) }
+            }
+
+            fn write_tagged(value: Option<&Self>, writer: &mut Writer, format: Format) {
+                writer.varint(value.is_some().into());
+                if let Some(value) = value {
+                    value.write(writer, format);
+                }
+            }
+        }
 
         // Most structs have no tagged field, and leave the names that deal with them unused.
         #[allow(unused_mut, unused_variables)]
@@ -109,7 +121,7 @@ macro_rules! structure {
                 let mut this = Self {$(
                     $field: choose!([$($tag)?] { structure!(@default $type $(= $default)?) } {
                         match format.version {
-                            $versions => structure!(@read reader format $($null)?),
+                            $versions => structure!(@read read_nullable reader format $($null)?),
                             _ => structure!(@default $type $(= $default)?),
                         }
                     }),
@@ -119,7 +131,7 @@ macro_rules! structure {
                         $(choose!([$($tag)?] {
                             if tag == $($tag)? {
                                 let $versions = format.version else { return Err(DecodeError::TagAtWrongVersion(tag)) };
-                                this.$field = structure!(@read reader format $($null)?);
+                                this.$field = structure!(@read read_tagged reader format $($null)?);
                                 return Ok(true);
                             }
                         } {});)*
@@ -133,7 +145,7 @@ macro_rules! structure {
             fn write(&self, writer: &mut Writer, format: Format) {
                 $(choose!([$($tag)?] {} {
                     if let $versions = format.version {
-                        structure!(@write self.$field, writer format $($null)?);
+                        structure!(@write write_nullable self.$field, writer format $($null)?);
                     }
                 });)*
                 if !format.flexible {
@@ -149,7 +161,9 @@ macro_rules! structure {
                 writer.varint(count);
                 $(choose!([$($tag)?] {
                     if $field {
-                        writer.tagged_field($($tag)?, |writer| structure!(@write self.$field, writer format $($null)?));
+                        writer.tagged_field($($tag)?, |writer| {
+                            structure!(@write write_tagged self.$field, writer format $($null)?)
+                        });
                     }
                 } {});)*
             }
@@ -157,15 +171,15 @@ macro_rules! structure {
     };
     (@default $type:ty) => { <$type>::default() };
     (@default $type:ty = $default:expr) => { $default };
-    (@read $reader:ident $format:ident $($null:pat)?) => {
+    (@read $nullable:ident $reader:ident $format:ident $($null:pat)?) => {
         match $format.version {
-            $($null => Nullable::read_nullable($reader, $format)?,)?
+            $($null => Nullable::$nullable($reader, $format)?,)?
             _ => Field::read($reader, $format)?,
         }
     };
-    (@write $value:expr, $writer:ident $format:ident $($null:pat)?) => {
+    (@write $nullable:ident $value:expr, $writer:ident $format:ident $($null:pat)?) => {
         match $format.version {
-            $($null => Nullable::write_nullable($value.as_ref(), $writer, $format),)?
+            $($null => Nullable::$nullable($value.as_ref(), $writer, $format),)?
             _ => Field::write(&$value, $writer, $format),
         }
     };

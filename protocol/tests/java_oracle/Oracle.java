@@ -64,8 +64,9 @@ public class Oracle {
     }
 
     private static Message create(String message, String struct) throws Exception {
+        String coordinator = message.startsWith("TransactionLog") ? "transaction" : "group";
         String name = message.endsWith("Key") || message.endsWith("Value")
-            ? "org.apache.kafka.coordinator.group.generated." + message
+            ? "org.apache.kafka.coordinator." + coordinator + ".generated." + message
             : "org.apache.kafka.common.message." + message + (message.matches(".*(Request|Response)") ? "Data" : "");
         Class<?> type = Class.forName(struct.equals(message) ? name : name + "$" + struct);
         return (Message) type.getConstructor().newInstance();
