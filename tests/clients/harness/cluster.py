@@ -12,7 +12,7 @@ from confluent_kafka.admin import AdminClient, NewTopic, PartitionMetadata
 
 from harness import brokers, install
 from harness.admin import Admin, unique_name
-from harness.java import SHORT_LIVED_JVM, install_kafka, java_command
+from harness.java import LOGGING_JVM, install_kafka, java_command
 from harness.network import Network, address
 from harness.process import PATIENCE_S, HarnessError, background, run, tail, wait_until
 
@@ -24,11 +24,15 @@ SETTINGS = {
     "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SHARDS:PLAINTEXT,CONTROLLER:PLAINTEXT",
     "min.insync.replicas": "2",
     "offsets.topic.num.partitions": "6",
+    "transaction.state.log.num.partitions": "6",
     "group.initial.rebalance.delay.ms": "0",
+    "group.consumer.min.heartbeat.interval.ms": "500",
+    "group.consumer.heartbeat.interval.ms": "500",
     # Silence is noticed sooner than by default, which keeps the checks short.
     "broker.heartbeat.interval.ms": "500",
     "broker.session.timeout.ms": "4000",
     "replica.lag.time.max.ms": "6000",
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
     # The checks say when leaders move back.
     "auto.leader.rebalance.enable": "false",
 }
@@ -74,7 +78,7 @@ class Node:
         """Does not wait, as a founder is not ready before the others run."""
         if self._cluster.is_kafka:
             self._format()
-            command = java_command("kafka.Kafka", [*SHORT_LIVED_JVM, "-Dlog4j2.level=INFO"])
+            command = java_command("kafka.Kafka", LOGGING_JVM)
         else:
             command = [str(install.bobbin("dev")), "serve"]
         self._runs += 1

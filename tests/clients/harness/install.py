@@ -36,16 +36,37 @@ def java() -> Path:
     return javas[max(javas)]
 
 
-@functools.cache
 def kafka_libs() -> Path:
     """A folder with the jars of Kafka's broker, tools and clients."""
-    pom = CLIENTS / "kafka" / "pom.xml"
+    return jars("kafka")
+
+
+@functools.cache
+def jars(project: str) -> Path:
+    """A folder with the dependencies of the pom.xml in that folder of tests/clients."""
+    pom = CLIENTS / project / "pom.xml"
 
     def copy_jars(folder: Path) -> None:
         maven: Command = [system_program("mvn", "maven"), "--batch-mode", "--quiet", "--file", pom]
         run([*maven, COPY_DEPENDENCIES, f"-DoutputDirectory={folder}"], timeout_s=BUILD_PATIENCE_S)
 
-    return _cached("kafka", [pom], copy_jars)
+    return _cached(project, [pom], copy_jars)
+
+
+def class_path(source: Path) -> str:
+    """Our Java is single files. Each runs on the jars of the pom.xml beside it, or else on Kafka's."""
+    return f"{jars(source.parent.name if source.with_name('pom.xml').exists() else 'kafka')}/*"
+
+
+@functools.cache
+def classes(source: Path) -> Path:
+    """A folder with the classes of one of our Java files."""
+
+    def compile_source(folder: Path) -> None:
+        javac: Command = [java().with_name("javac"), "-proc:none", "--release", str(OLDEST_JAVA)]
+        run([*javac, "-cp", class_path(source), "-d", folder, source], timeout_s=BUILD_PATIENCE_S)
+
+    return _cached(source.stem, [source], compile_source)
 
 
 @functools.cache
@@ -77,6 +98,16 @@ def franz_go_source() -> Path:
     download: Command = [system_program("go", "golang-go"), "mod", "download", "-json", "github.com/twmb/franz-go"]
     module = json.loads(run(download, cwd=CLIENTS / "franz-go", timeout_s=BUILD_PATIENCE_S).stdout)
     return Path(module["Dir"]) / "pkg" / "kgo"
+
+
+@functools.cache
+def sarama_checks() -> Path:
+    module = CLIENTS / "sarama"
+
+    def build(folder: Path) -> None:
+        run([system_program("go", "golang-go"), "build", "-o", folder], cwd=module, timeout_s=BUILD_PATIENCE_S)
+
+    return _cached("sarama", sorted(module.iterdir()), build) / "sarama"
 
 
 @functools.cache

@@ -3,16 +3,25 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness import install
 from harness.process import HarnessError, tail
 
 # The tools live for seconds, so the optimizing compiler and a concurrent collector would only take CPU from them.
 SHORT_LIVED_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m")
+# For a program whose log should explain a failure.
+LOGGING_JVM = (*SHORT_LIVED_JVM, "-Dlog4j2.level=INFO")
 
 
-def java_command(main_class: str, jvm_options: Sequence[str] = SHORT_LIVED_JVM) -> list[str]:
-    return [str(install.java()), *jvm_options, "-cp", f"{install.kafka_libs()}/*", main_class]
+def java_command(main_class: str, jvm_options: Sequence[str] = SHORT_LIVED_JVM, project: str = "kafka") -> list[str]:
+    return [str(install.java()), *jvm_options, "-cp", f"{install.jars(project)}/*", main_class]
+
+
+def own_program(source: Path, jvm_options: Sequence[str] = SHORT_LIVED_JVM) -> list[str]:
+    """Runs one of our Java files. A suite compiles it beforehand, with `install.classes`."""
+    class_path = f"{install.classes(source)}:{install.class_path(source)}"
+    return [str(install.java()), *jvm_options, "-cp", class_path, source.stem]
 
 
 def kafka_tool(name: str, bootstrap: str, jvm_options: Sequence[str] = SHORT_LIVED_JVM) -> list[str]:

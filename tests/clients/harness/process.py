@@ -74,12 +74,14 @@ def background(command: Command, log: Path, env: Mapping[str, str] | None = None
         process.wait()
 
 
-def wait_until(what: str, condition: Callable[[], object], timeout_s: float = PATIENCE_S) -> None:
+def wait_until(
+    what: str, condition: Callable[[], object], timeout_s: float = PATIENCE_S, interval_s: float = 0.05
+) -> None:
     deadline = time.monotonic() + timeout_s
     while not condition():
         if time.monotonic() > deadline:
             raise HarnessError(f"waited {timeout_s} s for {what}")
-        time.sleep(0.05)
+        time.sleep(interval_s)
 
 
 def tail(text: str, lines: int = SHOWN_LINES) -> str:

@@ -10,10 +10,14 @@ from harness.brokers import Broker
 from harness.java import SHORT_LIVED_JVM
 from harness.process import HarnessError, run_main, tail
 from suites import (
+    cluster_confluent,
     cluster_faults,
     cluster_franz_go,
     cluster_tools,
     confluent,
+    connect,
+    coordinator_tools,
+    copier,
     differential,
     franz_go,
     java_admin,
@@ -24,7 +28,11 @@ from suites import (
     java_perf,
     java_topics,
     kcat,
+    mirror_maker,
+    sarama,
     shard_aware,
+    spring,
+    streams,
     wire,
 )
 from suites.model import Suite, Target
@@ -33,6 +41,7 @@ from suites.runner import Outcome, run_check
 SUITES = {module.SUITE.name: module.SUITE for module in (
     wire, kcat, confluent, java_topics, java_console, java_perf, java_admin, java_groups, java_compaction,
     franz_go, shard_aware, java_oracle, differential, cluster_faults, cluster_tools, cluster_franz_go,
+    copier, streams, connect, mirror_maker, spring, cluster_confluent, sarama, coordinator_tools,
 )}  # fmt: skip
 
 SHARD_COUNTS = {"quick": [2], "full": [1, 2, 4]}
@@ -41,6 +50,8 @@ SHARD_COUNTS = {"quick": [2], "full": [1, 2, 4]}
 SETTINGS = {
     "group.initial.rebalance.delay.ms": "0",
     "group.min.session.timeout.ms": "100",
+    "group.consumer.min.session.timeout.ms": "100",
+    "group.consumer.min.heartbeat.interval.ms": "50",
     "log.retention.check.interval.ms": "200",
     "log.cleaner.backoff.ms": "200",
     "log.initial.task.delay.ms": "100",
@@ -94,6 +105,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_intermixed_args()
     if unknown := [name for name in arguments.suites if name not in SUITES]:
         parser.error(f"no suite is named {unknown[0]!r}; choose from {', '.join(SUITES)}")
+    if arguments.tier == "quick" and (slow := [name for name in arguments.suites if not SUITES[name].checks]):
+        parser.error(f"{slow[0]} has checks only in the full tier; add --tier full")
     if arguments.shards is not None and (arguments.shards < 1 or arguments.against == "kafka"):
         parser.error("--shards takes a number above 0, and only against bobbin")
     return arguments
@@ -121,8 +134,8 @@ def run_against(broker: Broker, label: str, suites: Sequence[Suite], full_tier: 
 
 def main() -> int:
     arguments = parse_arguments()
-    suites = [SUITES[name] for name in arguments.suites or SUITES]
     full_tier = arguments.tier == "full"
+    suites = [SUITES[name] for name in arguments.suites or SUITES if full_tier or SUITES[name].checks]
     for suite in suites:
         suite.install()
     connected = [suite for suite in suites if suite.uses_broker]
