@@ -15,29 +15,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bobbin_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
-use bobbin_protocol::messages::join_group_response::JoinGroupResponseMember;
 use bobbin_protocol::messages::leave_group_request::MemberIdentity;
-use bobbin_protocol::messages::{
-    HeartbeatRequest, JoinGroupRequest, JoinGroupResponse, OffsetCommitRequest, SyncGroupRequest, SyncGroupResponse,
-};
+use bobbin_protocol::messages::{HeartbeatRequest, OffsetCommitRequest};
 use bobbin_protocol::{ErrorCode, Str};
-use bytes::Bytes;
 
-use super::member::{Joiner, Member, Terms, millis};
+use super::joining::join_error;
+use super::member::Member;
 use super::roster::Roster;
 use super::subscription::{self, CONSUMER_PROTOCOL_TYPE};
+use super::syncing::sync_error;
 use crate::expiry::AgeFrom;
-use crate::outbox::{Answer, Ticket};
-use crate::records::GroupRecord;
-use crate::step::{Step, TooLarge};
-
-/// From this JoinGroup version, a new member must come back with the id that it is given (KIP-394).
-const MEMBER_ID_REQUIRED_VERSION: i16 = 4;
-/// From this JoinGroup version, a returning static leader can be told not to assign (KIP-814).
-const SKIP_ASSIGNMENT_VERSION: i16 = 9;
+use crate::step::{Answer, Step, millis};
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Phase {
+pub(super) enum Phase {
     #[default]
     Empty,
     /// The first rebalance of an empty group waits for more members, for as long as they keep coming.
@@ -56,58 +47,22 @@ enum Phase {
 
 #[derive(Default)]
 pub(crate) struct ClassicGroup {
-    phase: Phase,
-    phase_since_ms: i64,
-    generation: i32,
-    protocol_type: Str,
-    protocol: Option<Str>,
-    leader: Option<Str>,
-    roster: Roster,
+    pub(super) phase: Phase,
+    pub(super) phase_since_ms: i64,
+    pub(super) generation: i32,
+    pub(super) protocol_type: Str,
+    pub(super) protocol: Option<Str>,
+    pub(super) leader: Option<Str>,
+    pub(super) roster: Roster,
     /// Ids handed out that have yet to join, with when each lapses. A rebalance waits for them.
-    pending: BTreeMap<Str, Duration>,
+    pub(super) pending: BTreeMap<Str, Duration>,
     /// When members that have not asked for their assignment are removed.
-    sync_deadline: Option<Duration>,
+    pub(super) sync_deadline: Option<Duration>,
     /// What this generation's members read, if they are consumers and it can be told.
-    topics: Option<BTreeSet<Str>>,
-}
-
-pub(crate) fn join_error(member_id: Str, error_code: ErrorCode) -> Answer {
-    Answer::Join(JoinGroupResponse { error_code, member_id, protocol_name: None, ..Default::default() })
-}
-
-pub(crate) fn sync_error(error_code: ErrorCode) -> Answer {
-    Answer::Sync(SyncGroupResponse { error_code, ..Default::default() })
+    pub(super) topics: Option<BTreeSet<Str>>,
 }
 
 impl ClassicGroup {
-    pub fn restore(step: &mut Step, record: GroupRecord) -> ClassicGroup {
-        let mut roster = Roster::default();
-        let protocol = record.protocol.clone().unwrap_or_default();
-        record.members.into_iter().for_each(|member| roster.insert(Member::restore(step, member, &protocol)));
-        let mut group = ClassicGroup {
-            phase: if roster.is_empty() { Phase::Empty } else { Phase::Stable },
-            phase_since_ms: record.state_since_ms,
-            generation: record.generation,
-            protocol_type: record.protocol_type,
-            protocol: record.protocol,
-            leader: record.leader,
-            roster,
-            ..Default::default()
-        };
-        group.note_topics();
-        if group.roster.len() > step.config.max_members {
-            group.rebalance(step);
-        }
-        group
-    }
-
-    /// Makes a new group known to the log.
-    pub fn found(&mut self, step: &mut Step) {
-        self.enter(step, Phase::Empty);
-        // If even this does not fit, members learn of it when their assignment does not.
-        let _ = self.store(step);
-    }
-
     /// No timeout is running.
     pub fn is_idle(&self) -> bool {
         self.phase == Phase::Empty && self.pending.is_empty()
@@ -115,6 +70,22 @@ impl ClassicGroup {
 
     pub fn protocol_type(&self) -> &Str {
         &self.protocol_type
+    }
+
+    pub fn generation(&self) -> i32 {
+        self.generation
+    }
+
+    pub fn protocol(&self) -> Option<&Str> {
+        self.protocol.as_ref()
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.roster.iter()
+    }
+
+    pub fn is_stable(&self) -> bool {
+        self.phase == Phase::Stable
     }
 
     pub fn state_name(&self) -> &'static str {
@@ -126,167 +97,23 @@ impl ClassicGroup {
         }
     }
 
-    fn is_collecting_joins(&self) -> bool {
+    pub(super) fn is_collecting_joins(&self) -> bool {
         matches!(self.phase, Phase::Gathering { .. } | Phase::Joining { .. })
     }
 
-    fn is_leader(&self, id: &str) -> bool {
+    pub(super) fn is_leader(&self, id: &str) -> bool {
         self.leader.as_deref() == Some(id)
     }
 
-    fn enter(&mut self, step: &Step, phase: Phase) {
+    pub(super) fn enter(&mut self, step: &Step, phase: Phase) {
         self.phase = phase;
         self.phase_since_ms = step.now.wall_clock_ms;
-    }
-
-    fn store(&self, step: &mut Step) -> Result<(), TooLarge> {
-        step.write_group(&GroupRecord {
-            protocol_type: self.protocol_type.clone(),
-            generation: self.generation,
-            protocol: self.protocol.clone(),
-            leader: self.leader.clone(),
-            state_since_ms: self.phase_since_ms,
-            members: self.roster.iter().map(|member| member.record(self.protocol.as_ref())).collect(),
-        })
-    }
-
-    // Joining.
-
-    pub fn join(&mut self, step: &mut Step, ticket: Ticket, request: &JoinGroupRequest, joiner: &Joiner) {
-        let id = &request.member_id;
-        if !self.has_room_for(step, request) {
-            self.pending.remove(id);
-            self.remove(step, id, ErrorCode::UNKNOWN_MEMBER_ID);
-            step.answer(ticket, join_error(Str::default(), ErrorCode::GROUP_MAX_SIZE_REACHED));
-            self.complete_join_if_all_came(step);
-        } else if !self.can_agree_with(request) {
-            step.answer(ticket, join_error(id.clone(), ErrorCode::INCONSISTENT_GROUP_PROTOCOL));
-        } else if id.is_empty() {
-            self.join_without_id(step, ticket, request, joiner);
-        } else if request.group_instance_id.is_none()
-            && let Some((id, _)) = self.pending.remove_entry(id)
-        {
-            self.admit(step, ticket, id, request, joiner);
-        } else {
-            self.rejoin(step, ticket, request, joiner);
-        }
-    }
-
-    fn has_room_for(&self, step: &Step, request: &JoinGroupRequest) -> bool {
-        let holder = request.group_instance_id.as_ref().and_then(|instance_id| self.roster.holder_of(instance_id));
-        let known = self.roster.get(holder.filter(|_| request.member_id.is_empty()).unwrap_or(&request.member_id));
-        if self.is_collecting_joins() {
-            // Counting those who have joined lets a group that is over the limit shrink to it.
-            known.is_some_and(|member| member.parked_join.is_some())
-                || self.roster.parked_joins() < step.config.max_members
-        } else {
-            known.is_some() || self.roster.len() < step.config.max_members
-        }
-    }
-
-    fn can_agree_with(&self, request: &JoinGroupRequest) -> bool {
-        let same_type = match self.phase {
-            Phase::Empty => !request.protocol_type.is_empty(),
-            _ => request.protocol_type == self.protocol_type,
-        };
-        same_type && request.protocols.iter().any(|protocol| self.roster.all_offer(&protocol.name))
-    }
-
-    fn join_without_id(&mut self, step: &mut Step, ticket: Ticket, request: &JoinGroupRequest, joiner: &Joiner) {
-        let instance_id = request.group_instance_id.as_deref();
-        let id = joiner.new_member_id(instance_id);
-        if let Some(old_id) = instance_id.and_then(|instance_id| self.roster.holder_of(instance_id)).cloned() {
-            let successor = Member::new(step, id, request, joiner);
-            self.replace_static(step, ticket, &old_id, successor, joiner.version);
-        } else if instance_id.is_none() && joiner.version >= MEMBER_ID_REQUIRED_VERSION {
-            self.pending.insert(id.clone(), step.deadline_in(millis(request.session_timeout_ms)));
-            step.answer(ticket, join_error(id, ErrorCode::MEMBER_ID_REQUIRED));
-        } else {
-            self.admit(step, ticket, id, request, joiner);
-        }
-    }
-
-    fn admit(&mut self, step: &mut Step, ticket: Ticket, id: Str, request: &JoinGroupRequest, joiner: &Joiner) {
-        if self.roster.is_empty() {
-            self.protocol_type = Str::copy_from(&request.protocol_type);
-            self.leader = Some(id.clone());
-        }
-        if let Phase::Gathering { grew, .. } = &mut self.phase {
-            *grew = true;
-        }
-        let mut member = Member::new(step, id, request, joiner);
-        member.parked_join = Some(ticket);
-        self.roster.insert(member);
-        self.rebalance(step);
-    }
-
-    fn rejoin(&mut self, step: &mut Step, ticket: Ticket, request: &JoinGroupRequest, joiner: &Joiner) {
-        let id = &request.member_id;
-        let terms = Terms::of(request, joiner);
-        let unchanged = match self.roster.identify(id, request.group_instance_id.as_deref()) {
-            Ok(member) => member.terms.protocols == terms.protocols,
-            Err(code) => return step.answer(ticket, join_error(id.clone(), code)),
-        };
-        // Such a member missed our answer. But a stable group's leader joins to say that the topics have changed.
-        if unchanged && (self.phase == Phase::Syncing || (self.phase == Phase::Stable && !self.is_leader(id))) {
-            return step.answer(ticket, Answer::Join(self.joined(id)));
-        }
-        if let Some(replaced) = self.roster.park_join(id, terms, ticket) {
-            step.answer(replaced, join_error(id.clone(), ErrorCode::REBALANCE_IN_PROGRESS));
-        }
-        self.rebalance(step);
-    }
-
-    /// A static member has restarted. It takes its old place, with no rebalance if the group is stable (KIP-345).
-    fn replace_static(&mut self, step: &mut Step, ticket: Ticket, old_id: &str, mut successor: Member, version: i16) {
-        let id = successor.id.clone();
-        let old_leader = self.leader.clone().unwrap_or_default();
-        if self.is_leader(old_id) {
-            self.leader = Some(id.clone());
-        }
-        if let Some(old) = self.remove(step, old_id, ErrorCode::FENCED_INSTANCE_ID) {
-            successor.assignment = old.assignment;
-        }
-        successor.is_new = false;
-        successor.parked_join = Some(ticket);
-        successor.renew_session(step);
-        self.roster.insert(successor);
-        if self.phase != Phase::Stable || self.roster.vote() != self.protocol {
-            return self.rebalance(step);
-        }
-        self.roster.take_parked_joins();
-        let answer = match self.store(step) {
-            Err(TooLarge) => join_error(Str::default(), ErrorCode::UNKNOWN_SERVER_ERROR),
-            Ok(()) if version >= SKIP_ASSIGNMENT_VERSION => {
-                Answer::Join(JoinGroupResponse { skip_assignment: self.is_leader(&id), ..self.joined(&id) })
-            }
-            // An older client that saw itself as leader would make an assignment that nobody gets.
-            Ok(()) => Answer::Join(JoinGroupResponse { leader: old_leader, members: Vec::new(), ..self.joined(&id) }),
-        };
-        step.answer(ticket, answer);
-    }
-
-    fn joined(&self, id: &Str) -> JoinGroupResponse {
-        let members = self.roster.iter().map(|member| JoinGroupResponseMember {
-            member_id: member.id.clone(),
-            group_instance_id: member.instance_id.clone(),
-            metadata: member.metadata(self.protocol.as_ref()),
-        });
-        JoinGroupResponse {
-            generation_id: self.generation,
-            protocol_type: Some(self.protocol_type.clone()),
-            protocol_name: self.protocol.clone(),
-            leader: self.leader.clone().unwrap_or_default(),
-            member_id: id.clone(),
-            members: if self.is_leader(id) { members.collect() } else { Vec::new() },
-            ..Default::default()
-        }
     }
 
     // Moving between phases.
 
     /// Starts a rebalance after a change of members, or moves on the one that is under way.
-    fn rebalance(&mut self, step: &mut Step) {
+    pub(super) fn rebalance(&mut self, step: &mut Step) {
         match self.phase {
             Phase::Empty => {
                 let until = step.deadline_in(step.config.initial_rebalance_delay);
@@ -304,7 +131,7 @@ impl ClassicGroup {
         self.complete_join_if_all_came(step);
     }
 
-    fn complete_join_if_all_came(&mut self, step: &mut Step) {
+    pub(super) fn complete_join_if_all_came(&mut self, step: &mut Step) {
         let all_came = self.roster.parked_joins() == self.roster.len() && self.pending.is_empty();
         if all_came && matches!(self.phase, Phase::Joining { .. }) {
             self.complete_join(step);
@@ -351,82 +178,6 @@ impl ClassicGroup {
         }
     }
 
-    // Syncing.
-
-    pub fn sync(&mut self, step: &mut Step, ticket: Ticket, request: &SyncGroupRequest) {
-        if let Err(code) = self.park_sync(step, ticket, request) {
-            step.answer(ticket, sync_error(code));
-        } else if self.phase == Phase::Stable {
-            self.hand_out_assignment(step, &request.member_id);
-        } else if self.is_leader(&request.member_id) {
-            self.assign(step, request);
-        }
-    }
-
-    fn park_sync(&mut self, step: &mut Step, ticket: Ticket, request: &SyncGroupRequest) -> Result<(), ErrorCode> {
-        let collecting_joins = self.is_collecting_joins();
-        let member = self.roster.identify(&request.member_id, request.group_instance_id.as_deref())?;
-        if request.generation_id != self.generation {
-            return Err(ErrorCode::ILLEGAL_GENERATION);
-        }
-        let other_type = request.protocol_type.as_ref().is_some_and(|named| *named != self.protocol_type);
-        if other_type || (request.protocol_name.is_some() && request.protocol_name != self.protocol) {
-            return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
-        }
-        if collecting_joins {
-            return Err(ErrorCode::REBALANCE_IN_PROGRESS);
-        }
-        member.owes_sync = false;
-        if let Some(replaced) = member.parked_sync.replace(ticket) {
-            step.answer(replaced, sync_error(ErrorCode::REBALANCE_IN_PROGRESS));
-        }
-        Ok(())
-    }
-
-    fn assign(&mut self, step: &mut Step, request: &SyncGroupRequest) {
-        self.forget_assignments();
-        for given in &request.assignments {
-            if let Some(member) = self.roster.get_mut(&given.member_id) {
-                member.assignment = Bytes::copy_from_slice(&given.assignment);
-            }
-        }
-        self.enter(step, Phase::Stable);
-        if self.store(step).is_err() {
-            self.forget_assignments();
-            self.fail_parked_syncs(step, ErrorCode::UNKNOWN_SERVER_ERROR);
-            return self.rebalance(step);
-        }
-        for id in self.roster.ids_where(|member| member.parked_sync.is_some()) {
-            self.hand_out_assignment(step, &id);
-        }
-    }
-
-    fn forget_assignments(&mut self) {
-        self.roster.iter_mut().for_each(|member| member.assignment = Bytes::new());
-    }
-
-    fn hand_out_assignment(&mut self, step: &mut Step, id: &str) {
-        let Some(member) = self.roster.get_mut(id) else { return };
-        let Some(ticket) = member.parked_sync.take() else { return };
-        member.renew_session(step);
-        let response = SyncGroupResponse {
-            protocol_type: Some(self.protocol_type.clone()),
-            protocol_name: self.protocol.clone(),
-            assignment: member.assignment.clone(),
-            ..Default::default()
-        };
-        step.answer(ticket, Answer::Sync(response));
-    }
-
-    fn fail_parked_syncs(&mut self, step: &mut Step, code: ErrorCode) {
-        for member in self.roster.iter_mut() {
-            if let Some(ticket) = member.parked_sync.take() {
-                member.renew_session(step);
-                step.answer(ticket, sync_error(code));
-            }
-        }
-    }
-
     // Staying and leaving.
 
     pub fn heartbeat(&mut self, step: &mut Step, request: &HeartbeatRequest) -> Result<(), ErrorCode> {
@@ -443,6 +194,17 @@ impl ClassicGroup {
         self.renew(step, &request.member_id, request.group_instance_id.as_deref(), generation)?;
         // Members commit what they have read before they rejoin, so only the wait for assignments is closed to them.
         if self.phase == Phase::Syncing { Err(ErrorCode::REBALANCE_IN_PROGRESS) } else { Ok(()) }
+    }
+
+    /// Decides whether a producer may commit offsets for a member. Doing so says nothing of that member's health.
+    pub fn authorize_transaction(&mut self, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
+        let generation = request.generation_id_or_member_epoch;
+        let names_nobody = request.member_id.is_empty() && request.group_instance_id.is_none();
+        if generation < 0 && (names_nobody || self.phase == Phase::Empty) {
+            return Ok(());
+        }
+        self.roster.identify(&request.member_id, request.group_instance_id.as_deref())?;
+        if generation == self.generation { Ok(()) } else { Err(ErrorCode::ILLEGAL_GENERATION) }
     }
 
     fn renew(
@@ -484,7 +246,7 @@ impl ClassicGroup {
     }
 
     /// Takes a member out, and answers its parked requests with `code`.
-    fn remove(&mut self, step: &mut Step, id: &str, code: ErrorCode) -> Option<Member> {
+    pub(super) fn remove(&mut self, step: &mut Step, id: &str, code: ErrorCode) -> Option<Member> {
         let member = self.roster.remove(id)?;
         if let Some(ticket) = member.parked_join {
             step.answer(ticket, join_error(member.id.clone(), code));
@@ -545,7 +307,7 @@ impl ClassicGroup {
         self.protocol_type == CONSUMER_PROTOCOL_TYPE
     }
 
-    fn note_topics(&mut self) {
+    pub(super) fn note_topics(&mut self) {
         let subscriptions = self.roster.iter().map(|member| member.metadata(self.protocol.as_ref()));
         self.topics = if self.is_of_consumers() { subscription::topics_of(subscriptions) } else { None };
     }

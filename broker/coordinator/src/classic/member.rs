@@ -1,57 +1,29 @@
 //! One member of a classic group.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::time::Duration;
 
+use bobbin_protocol::Str;
 use bobbin_protocol::messages::JoinGroupRequest;
-use bobbin_protocol::{Str, Uuid};
 use bytes::Bytes;
 
+use crate::joiner::Joiner;
 use crate::outbox::Ticket;
-use crate::records::{MAX_STRING_BYTES, MemberRecord};
-use crate::step::Step;
+use crate::records::MemberRecord;
+use crate::step::{Step, millis};
 
 /// How long a member may wait in its very first join, as in Kafka. Its client may have given up and joined under
 /// another id, and nothing else would remove it.
 const FIRST_JOIN_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// What the broker knows about a JoinGroup beyond its body.
-#[derive(Clone, Debug)]
-pub struct Joiner {
-    pub version: i16,
-    pub client_id: Str,
-    pub address: IpAddr,
-    /// Random bits for a new member's id.
-    pub unique: Uuid,
-}
-
-impl Joiner {
-    /// `<instance id or client id>-<UUID>`, which tools and people expect.
-    pub(super) fn new_member_id(&self, instance_id: Option<&str>) -> Str {
-        let hex = format!("{:032x}", u128::from_be_bytes(self.unique.0));
-        let suffix = format!("-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]);
-        let prefix = instance_id.unwrap_or(&self.client_id);
-        Str::from(format!("{}{suffix}", &prefix[..prefix.floor_char_boundary(MAX_STRING_BYTES - suffix.len())]))
-    }
-
-    /// The address as Java prints it.
-    fn host(&self) -> Str {
-        Str::from(match self.address.to_canonical() {
-            IpAddr::V4(address) => format!("/{address}"),
-            IpAddr::V6(address) => format!("/{}", address.segments().map(|part| format!("{part:x}")).join(":")),
-        })
-    }
-}
-
-#[derive(PartialEq)]
-pub(super) struct Protocol {
+#[derive(Clone, PartialEq)]
+pub(crate) struct Protocol {
     pub name: Str,
     pub metadata: Bytes,
 }
 
 /// What a member asks for when it joins.
-pub(super) struct Terms {
+pub(crate) struct Terms {
     /// Most preferred first, each name once.
     pub protocols: Vec<Protocol>,
     pub session_timeout_ms: i32,
@@ -68,13 +40,13 @@ impl Terms {
         let rebalance_timeout_ms = if joiner.version == 0 { session_timeout_ms } else { request.rebalance_timeout_ms };
         Terms { protocols: protocols.collect(), session_timeout_ms, rebalance_timeout_ms }
     }
+
+    pub fn names(&self) -> impl Iterator<Item = &Str> {
+        self.protocols.iter().map(|protocol| &protocol.name)
+    }
 }
 
-pub(super) fn millis(milliseconds: i32) -> Duration {
-    Duration::from_millis(u64::try_from(milliseconds).unwrap_or(0))
-}
-
-pub(super) struct Member {
+pub(crate) struct Member {
     pub id: Str,
     pub instance_id: Option<Str>,
     pub client_id: Str,

@@ -4,9 +4,15 @@
 //! rebalancing (KIP-429) is two ordinary rebalances in a row.
 
 mod group;
+mod joining;
 mod member;
 mod roster;
+mod stored;
 mod subscription;
+mod syncing;
 
-pub(crate) use group::{ClassicGroup, join_error, sync_error};
-pub use member::Joiner;
+pub(crate) use group::ClassicGroup;
+pub(crate) use joining::join_error;
+pub(crate) use member::{Member, Protocol, Terms};
+pub(crate) use subscription::CONSUMER_PROTOCOL_TYPE;
+pub(crate) use syncing::sync_error;

@@ -5,37 +5,19 @@ use std::time::Duration;
 
 use bobbin_protocol::{ErrorCode, Str};
 
-use super::member::{Member, Terms, millis};
+use super::member::{Member, Terms};
 use crate::outbox::Ticket;
+use crate::step::millis;
+use crate::tally::Tally;
 
 #[derive(Default)]
 pub(super) struct Roster {
     members: BTreeMap<Str, Member>,
     /// The member that holds each instance id (KIP-345).
     instances: BTreeMap<Str, Str>,
-    support: Support,
+    /// How many members offer each protocol.
+    support: Tally<Str>,
     parked_joins: usize,
-}
-
-/// How many members offer each protocol.
-#[derive(Default)]
-struct Support(BTreeMap<Str, usize>);
-
-impl Support {
-    fn add(&mut self, terms: &Terms) {
-        for protocol in &terms.protocols {
-            *self.0.entry(protocol.name.clone()).or_default() += 1;
-        }
-    }
-
-    fn remove(&mut self, terms: &Terms) {
-        for protocol in &terms.protocols {
-            match self.0.get_mut(&protocol.name) {
-                Some(count) if *count > 1 => *count -= 1,
-                _ => drop(self.0.remove(&protocol.name)),
-            }
-        }
-    }
 }
 
 impl Roster {
@@ -87,7 +69,7 @@ impl Roster {
 
     pub fn insert(&mut self, member: Member) {
         self.remove(&member.id);
-        self.support.add(&member.terms);
+        self.support.add(member.terms.names());
         self.parked_joins += usize::from(member.parked_join.is_some());
         if let Some(instance_id) = &member.instance_id {
             self.instances.insert(instance_id.clone(), member.id.clone());
@@ -97,7 +79,7 @@ impl Roster {
 
     pub fn remove(&mut self, id: &str) -> Option<Member> {
         let member = self.members.remove(id)?;
-        self.support.remove(&member.terms);
+        self.support.remove(member.terms.names());
         self.parked_joins -= usize::from(member.parked_join.is_some());
         if let Some(instance_id) = &member.instance_id {
             self.instances.remove(instance_id);
@@ -120,7 +102,7 @@ impl Roster {
     }
 
     pub fn all_offer(&self, protocol: &str) -> bool {
-        self.support.0.get(protocol).copied().unwrap_or(0) == self.len()
+        self.support.count(protocol) == self.len()
     }
 
     /// Each member votes for its favourite among the protocols that all offer. A tie goes to the first by name.

@@ -6,7 +6,7 @@ use bobbin_protocol::Str;
 use bytes::{Buf, Bytes};
 
 /// The one protocol type whose members' metadata a broker understands.
-pub(super) const CONSUMER_PROTOCOL_TYPE: &str = "consumer";
+pub(crate) const CONSUMER_PROTOCOL_TYPE: &str = "consumer";
 
 /// More than a node holds. A name costs far more in a set than on the wire, so the set needs a bound of its own.
 const MAX_TOPICS: usize = 100_000;

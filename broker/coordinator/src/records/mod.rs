@@ -6,14 +6,18 @@
 //! |----------|-------------------------|---------------------|-------------------------------------------|
 //! | 0, 1     | group, topic, partition | 0-4                 | 4; or 1, the only one with an expiry time |
 //! | 2        | group                   | 0-4                 | 3                                         |
+//! | 3, 6     | group                   | 0                   | 0                                         |
+//! | 5, 7, 8  | group, member           | 0                   | 0                                         |
 //!
-//! Every commit encodes an offset, so these write straight into the outbox and allocate nothing.
+//! Every commit encodes an offset, so offsets are written straight into the outbox and allocate nothing.
 
+mod consumer;
 mod fields;
 
 use bobbin_protocol::{LeaderEpoch, Offset, Str, TopicId, Uuid};
 use bytes::{BufMut, Bytes};
 
+pub(crate) use consumer::{ConsumerKey, decode, encode};
 use fields::{Fields, put_bytes, put_flexible_string, put_nullable_string, put_string};
 
 /// A stored string has an int16 length.
@@ -40,6 +44,7 @@ pub enum RecordError {
 pub(crate) enum Key {
     Offset { group: Str, topic: Str, partition: i32 },
     Group(Str),
+    Consumer { group: Str, key: ConsumerKey<Str> },
 }
 
 impl Key {
@@ -50,7 +55,7 @@ impl Key {
                 Ok(Key::Offset { group: fields.string()?, topic: fields.string()?, partition: fields.i32()? })
             }
             GROUP_KEY => Ok(Key::Group(fields.string()?)),
-            other => Err(RecordError::UnknownType(other)),
+            other => ConsumerKey::parse(other, fields).map(|(group, key)| Key::Consumer { group, key }),
         }
     }
 }

@@ -7,12 +7,12 @@ use super::*;
 use crate::Mark;
 use crate::expiry::ENTRIES_PER_SLICE;
 
-const RETENTION_MS: u64 = 60_000;
+pub(super) const RETENTION_MS: u64 = 60_000;
 const CHECK_MS: u64 = 1000;
 /// A consumer's subscription to topic `t`, at a version with fields that we do not know.
 const READS_T: &[u8] = b"\x00\x63\x00\x00\x00\x01\x00\x01t\xff\xff\xff\xffand more";
 
-fn rig() -> Rig {
+pub(super) fn rig() -> Rig {
     let retention_check_interval = Duration::from_millis(CHECK_MS);
     Rig::new(Config { offsets_retention_ms: RETENTION_MS as i64, retention_check_interval, ..no_delay() })
 }
@@ -34,7 +34,7 @@ fn stable(join: JoinGroupRequest) -> (Rig, JoinGroupResponse) {
     (rig, member)
 }
 
-fn delete_offset(rig: &mut Rig, topic: &'static str) -> Result<ErrorCode, ErrorCode> {
+pub(super) fn delete_offset(rig: &mut Rig, topic: &'static str) -> Result<ErrorCode, ErrorCode> {
     let partitions = vec![OffsetDeleteRequestPartition { partition_index: 0 }];
     let topics = vec![OffsetDeleteRequestTopic { name: topic.into(), partitions }];
     let request = OffsetDeleteRequest { group_id: GROUP.into(), topics };
@@ -44,9 +44,9 @@ fn delete_offset(rig: &mut Rig, topic: &'static str) -> Result<ErrorCode, ErrorC
 
 /// Nothing is left in memory, and compaction would leave nothing in the log.
 #[track_caller]
-fn assert_nothing_is_left(rig: &mut Rig) {
+pub(super) fn assert_nothing_is_left(rig: &mut Rig) {
     assert_eq!((rig.coordinator.list().reply, rig.coordinator.deadline()), (vec![], None));
-    assert!(rig.log.iter().cloned().collect::<BTreeMap<_, _>>().values().all(Option::is_none));
+    assert!(log::compacted(&rig.log, rig.log.len(), false).is_empty());
     rig.reload();
     assert_eq!((rig.coordinator.list().reply, rig.coordinator.deadline()), (vec![], None));
 }
@@ -160,7 +160,7 @@ fn nobody_is_told_that_a_group_is_gone_before_its_tombstone_is_committed() {
     let again = rig.event(|coordinator, now| coordinator.delete(now, GROUP));
     assert_eq!((again.reply, again.after), (Err(ErrorCode::GROUP_ID_NOT_FOUND), Mark(3)));
     let fetch = OffsetFetchRequestGroup { group_id: GROUP.into(), ..Default::default() };
-    assert_eq!(rig.coordinator.fetch_offsets(&fetch, 9, &TOPICS).after, Mark(3));
+    assert_eq!(rig.coordinator.fetch_offsets(&fetch, false, 9, &TOPICS).after, Mark(3));
     assert_eq!(rig.coordinator.describe(GROUP).after, Mark(3));
     assert_nothing_is_left(&mut rig);
 }
@@ -195,11 +195,7 @@ fn a_log_gives_the_same_groups_however_far_compaction_has_come() {
     rig.commit(&commit_of("u", &[(1, 7)]));
     let (whole, group) = (rig.log.clone(), rig.coordinator.describe(GROUP).reply);
     for (cleaned, keeps_tombstones) in (0..=whole.len()).flat_map(|at| [(at, true), (at, false)]) {
-        let is_kept = |&at: &usize| {
-            let is_last = whole[at + 1..].iter().all(|(key, _)| *key != whole[at].0);
-            at >= cleaned || (is_last && (keeps_tombstones || whole[at].1.is_some()))
-        };
-        rig.log = (0..whole.len()).filter(is_kept).map(|at| whole[at].clone()).collect();
+        rig.log = log::compacted(&whole, cleaned, keeps_tombstones);
         rig.reload();
         assert_eq!(rig.offsets(), ["u-1=7"]);
         assert_eq!(rig.coordinator.describe(GROUP).reply, group);

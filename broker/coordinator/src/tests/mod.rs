@@ -1,10 +1,13 @@
 //! The rules that need a clock or a log to show. What a client can see at once is tested on the wire, against Kafka too.
 
+mod consumer;
 mod expiry;
+mod log;
 mod offsets;
 mod random;
 mod rebalance;
 mod replay;
+mod transactions;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -21,32 +24,48 @@ use bobbin_protocol::messages::{
 use bobbin_protocol::{ErrorCode, Str, TopicId, Uuid};
 use bytes::Bytes;
 
-use crate::{Answer, Catalog, Config, Coordinator, Held, Joiner, Now, Replay, Ticket, TopicFacts};
+use self::log::Entry;
+use crate::{
+    Answer, Catalog, Config, Coordinator, GroupOverrides, Held, Joiner, Machine, Now, Replay, Ticket, TopicFacts,
+};
 
 const GROUP: &str = "g";
 const SESSION_MS: u64 = 10_000;
 const REBALANCE_MS: u64 = 60_000;
 const OK: ErrorCode = ErrorCode::NONE;
 
-/// Topics of four partitions each: a name, and the byte that its id repeats.
-struct Topics(&'static [(&'static str, u8)]);
-
-const TOPICS: Topics = Topics(&[("t", 1), ("u", 2)]);
-
-impl Topics {
-    fn all(&self) -> impl Iterator<Item = TopicFacts<'_>> {
-        self.0.iter().map(|&(name, id)| TopicFacts { id: TopicId(Uuid([id; 16])), name, partition_count: 4 })
-    }
+#[derive(Clone, Copy)]
+struct Topics {
+    /// Each a name, and the byte that its id repeats.
+    named: &'static [(&'static str, u8)],
+    partition_count: usize,
+    overrides: Option<GroupOverrides>,
 }
+
+const TOPICS: Topics = Topics { named: &[("t", 1), ("u", 2)], partition_count: 4, overrides: None };
 
 impl Catalog for Topics {
     fn by_name(&self, name: &str) -> Option<TopicFacts<'_>> {
-        self.all().find(|topic| topic.name == name)
+        self.topics().find(|topic| topic.name == name)
     }
 
     fn by_id(&self, id: TopicId) -> Option<TopicFacts<'_>> {
-        self.all().find(|topic| topic.id == id)
+        self.topics().find(|topic| topic.id == id)
     }
+
+    fn topics(&self) -> impl Iterator<Item = TopicFacts<'_>> {
+        let partition_count = self.partition_count;
+        self.named.iter().map(move |&(name, id)| TopicFacts { id: TopicId(Uuid([id; 16])), name, partition_count })
+    }
+
+    fn group_settings(&self, _: &str) -> GroupOverrides {
+        self.overrides.unwrap_or_default()
+    }
+}
+
+fn joiner(version: i16, serial: u64) -> Joiner {
+    let unique = Uuid(u128::from(serial).to_be_bytes());
+    Joiner { version, client_id: "client".into(), address: Ipv4Addr::LOCALHOST.into(), unique }
 }
 
 fn no_delay() -> Config {
@@ -93,7 +112,8 @@ struct Rig {
     config: Config,
     coordinator: Coordinator,
     elapsed: Duration,
-    log: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    topics: Topics,
+    log: Vec<Entry>,
     tickets: u64,
     answers: BTreeMap<Ticket, Held<Answer>>,
 }
@@ -101,7 +121,15 @@ struct Rig {
 impl Rig {
     fn new(config: Config) -> Rig {
         let coordinator = Coordinator::new(config.clone());
-        Rig { config, coordinator, elapsed: Duration::ZERO, log: Vec::new(), tickets: 0, answers: BTreeMap::new() }
+        Rig {
+            config,
+            coordinator,
+            elapsed: Duration::ZERO,
+            topics: TOPICS,
+            log: Vec::new(),
+            tickets: 0,
+            answers: BTreeMap::new(),
+        }
     }
 
     fn now(&self) -> Now {
@@ -111,8 +139,8 @@ impl Rig {
     fn event<T>(&mut self, event: impl FnOnce(&mut Coordinator, Now) -> T) -> T {
         let now = self.now();
         let output = event(&mut self.coordinator, now);
-        self.coordinator.drain_records(|key, value| self.log.push((key.to_vec(), value.map(<[u8]>::to_vec))));
-        for (ticket, answer) in self.coordinator.drain_answers() {
+        self.coordinator.outbox().drain_records(|record| self.log.push(Entry::of(&record)));
+        for (ticket, answer) in self.coordinator.outbox().drain_answers() {
             assert!(self.answers.insert(ticket, answer).is_none(), "{ticket:?} was answered twice");
         }
         output
@@ -130,9 +158,20 @@ impl Rig {
 
     fn reload(&mut self) {
         let mut replay = Replay::default();
-        self.log.iter().for_each(|(key, value)| replay.apply(Some(key), value.as_deref()).unwrap());
+        self.log.iter().for_each(|entry| entry.replay(&mut replay));
         self.coordinator = replay.finish(self.config.clone(), self.now());
-        self.event(|_, _| ());
+        self.set_topics(self.topics);
+    }
+
+    fn set_topics(&mut self, topics: Topics) {
+        self.topics = topics;
+        self.event(|coordinator, now| coordinator.topics_changed(now, &topics));
+    }
+
+    /// An event that takes the catalog.
+    fn request<T>(&mut self, request: impl FnOnce(&mut Coordinator, Now, &Topics) -> T) -> T {
+        let topics = self.topics;
+        self.event(|coordinator, now| request(coordinator, now, &topics))
     }
 
     fn ticket(&mut self) -> Ticket {
@@ -142,9 +181,7 @@ impl Rig {
 
     fn join_at(&mut self, version: i16, request: &JoinGroupRequest) -> Ticket {
         let ticket = self.ticket();
-        let unique = Uuid(u128::from(ticket.0).to_be_bytes());
-        let joiner = Joiner { version, client_id: "client".into(), address: Ipv4Addr::LOCALHOST.into(), unique };
-        self.event(|coordinator, now| coordinator.join(now, ticket, request, &joiner));
+        self.request(|it, now, topics| it.join(now, ticket, request, &joiner(version, ticket.0), topics));
         ticket
     }
 
@@ -178,7 +215,7 @@ impl Rig {
             assignments: assignments.collect(),
             ..Default::default()
         };
-        self.event(|coordinator, now| coordinator.sync(now, ticket, &request));
+        self.request(|it, now, topics| it.sync(now, ticket, &request, topics));
         ticket
     }
 
@@ -211,7 +248,7 @@ impl Rig {
     fn heartbeat(&mut self, member: &JoinGroupResponse) -> ErrorCode {
         let (generation_id, member_id) = (member.generation_id, member.member_id.clone());
         let request = HeartbeatRequest { group_id: GROUP.into(), generation_id, member_id, group_instance_id: None };
-        self.event(|coordinator, now| coordinator.heartbeat(now, &request))
+        self.request(|it, now, topics| it.heartbeat(now, &request, topics))
     }
 
     /// Lets time pass while `member` sends a heartbeat every second.
@@ -224,10 +261,10 @@ impl Rig {
 
     fn leave(&mut self, member: &JoinGroupResponse) -> Held<Vec<ErrorCode>> {
         let leaver = MemberIdentity { member_id: member.member_id.clone(), ..Default::default() };
-        self.event(|coordinator, now| coordinator.leave(now, GROUP, &[leaver]))
+        self.request(|it, now, topics| it.leave(now, GROUP, &[leaver], topics))
     }
 
-    /// The group's state and its number of members.
+    /// A classic group's state and its number of members.
     fn state(&self) -> (Str, usize) {
         self.coordinator
             .describe(GROUP)
@@ -236,7 +273,7 @@ impl Rig {
     }
 
     fn commit(&mut self, request: &OffsetCommitRequest) -> Vec<ErrorCode> {
-        let response = self.event(|coordinator, now| coordinator.commit_offsets(now, request, 9, &TOPICS)).reply;
+        let response = self.request(|it, now, topics| it.commit_offsets(now, request, 9, topics)).reply;
         response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error_code).collect()
     }
 
@@ -244,7 +281,7 @@ impl Rig {
     fn offsets(&self) -> Vec<String> {
         let request = OffsetFetchRequestGroup { group_id: GROUP.into(), topics: None, ..Default::default() };
         let mut offsets = Vec::new();
-        for topic in self.coordinator.fetch_offsets(&request, 9, &TOPICS).reply {
+        for topic in self.coordinator.fetch_offsets(&request, false, 9, &self.topics).reply.unwrap() {
             let partitions = topic.partitions.iter();
             offsets
                 .extend(partitions.map(|at| format!("{}-{}={}", topic.name, at.partition_index, at.committed_offset)));

@@ -16,7 +16,7 @@ fn a_fetch_waits_for_its_own_groups_records_only() {
     rig.commit(&commit_of("t", &[(0, 1)]));
     rig.commit(&OffsetCommitRequest { group_id: "other".into(), ..commit_of("t", &[(0, 1)]) });
     let request = OffsetFetchRequestGroup { group_id: GROUP.into(), ..Default::default() };
-    assert_eq!(rig.coordinator.fetch_offsets(&request, 9, &TOPICS).after, Mark(1));
+    assert_eq!(rig.coordinator.fetch_offsets(&request, false, 9, &TOPICS).after, Mark(1));
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn repeating_a_partition_multiplies_neither_records_nor_answers() {
     let topic = OffsetFetchRequestTopics { name: "t".into(), partition_indexes: vec![0; 100], ..Default::default() };
     let request =
         OffsetFetchRequestGroup { group_id: GROUP.into(), topics: Some(vec![topic; 2]), ..Default::default() };
-    let topics = rig.coordinator.fetch_offsets(&request, 9, &TOPICS).reply;
+    let topics = rig.coordinator.fetch_offsets(&request, false, 9, &TOPICS).reply.unwrap();
     assert_eq!(topics.iter().map(|topic| topic.partitions.len()).sum::<usize>(), 1);
 }
 
@@ -64,7 +64,8 @@ fn a_deleted_topics_offsets_are_gone_from_the_log_too() {
     let mut rig = Rig::new(no_delay());
     rig.commit(&commit_of("t", &[(0, 1), (1, 2)]));
     rig.commit(&commit_of("u", &[(0, 3)]));
-    rig.event(|coordinator, now| coordinator.forget_deleted_topics(now, &Topics(&[("u", 2)])));
+    rig.set_topics(Topics { named: &[("u", 2)], ..TOPICS });
+    rig.set_topics(TOPICS);
     assert_eq!(rig.offsets(), ["u-0=3"]);
     rig.reload();
     assert_eq!(rig.offsets(), ["u-0=3"]);
@@ -75,7 +76,7 @@ fn a_topic_made_again_while_unloaded_does_not_inherit_offsets() {
     let mut rig = Rig::new(no_delay());
     rig.commit(&commit_of("t", &[(0, 1)]));
     rig.commit(&commit_of("u", &[(0, 3)]));
+    rig.topics = Topics { named: &[("t", 9), ("u", 2)], ..TOPICS };
     rig.reload();
-    rig.event(|coordinator, now| coordinator.forget_deleted_topics(now, &Topics(&[("t", 9), ("u", 2)])));
     assert_eq!(rig.offsets(), ["u-0=3"]);
 }

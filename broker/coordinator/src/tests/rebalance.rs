@@ -112,7 +112,7 @@ fn a_leader_that_never_syncs_is_removed_and_its_followers_rejoin() {
 fn assignments_wait_for_their_record() {
     let mut rig = Rig::new(no_delay());
     let [leader, follower] = rig.gather([dynamic(), dynamic()]);
-    let before = rig.coordinator.written();
+    let before = rig.coordinator.outbox().written();
     let syncs = [rig.sync(&follower, &[]), rig.sync(&leader, &[]), rig.sync(&follower, &[])];
     assert_eq!(syncs.map(|ticket| rig.answers[&ticket].after), [Mark(before.0 + 1); 3]);
 }
@@ -226,7 +226,7 @@ fn absent_static_members_alone_form_no_generation_and_then_expire() {
 fn a_static_members_new_id_waits_for_its_record() {
     let mut rig = Rig::new(no_delay());
     rig.settle([instance("a")]);
-    let before = rig.coordinator.written();
+    let before = rig.coordinator.outbox().written();
     let join = rig.join(&instance("a"));
     assert_eq!(rig.answers[&join].after, Mark(before.0 + 1));
     rig.reload();

@@ -1,3 +1,5 @@
+use bobbin_protocol::messages::ConsumerGroupHeartbeatRequest;
+
 use super::*;
 use crate::RecordError;
 use crate::records::{GroupRecord, OffsetRecord};
@@ -35,7 +37,7 @@ fn restored_members_get_one_whole_session() {
 fn an_emptied_group_keeps_counting_generations() {
     let mut rig = Rig::new(no_delay());
     let [member] = rig.settle([dynamic()]);
-    assert_eq!(rig.leave(&member).after, rig.coordinator.written());
+    assert_eq!(rig.leave(&member).after, rig.coordinator.outbox().written());
     rig.reload();
     assert_eq!(rig.gather([dynamic()])[0].generation_id, 3);
 }
@@ -44,7 +46,7 @@ fn an_emptied_group_keeps_counting_generations() {
 fn a_group_tombstone_removes_a_group_that_has_no_offsets() {
     let mut rig = Rig::new(no_delay());
     rig.settle([dynamic()]);
-    rig.log.push((GROUP_KEY.to_vec(), None));
+    rig.log.push(Entry::Record { key: GROUP_KEY.to_vec(), value: None, producer: None });
     rig.reload();
     assert_eq!(rig.state().0, "Dead");
 }
@@ -86,12 +88,12 @@ fn long_metadata_survives() {
     let mut commit = commit_of("t", &[(0, 1)]);
     commit.topics[0].partitions[0].committed_metadata = Some("€".repeat(4096).into());
     assert_eq!(rig.commit(&commit), [OK]);
-    assert_eq!(*OffsetRecord::parse(rig.log[0].1.as_ref().unwrap()).unwrap().metadata, "€".repeat(4096));
+    assert_eq!(*OffsetRecord::parse(rig.log[0].record().unwrap().1.unwrap()).unwrap().metadata, "€".repeat(4096));
 }
 
 #[test]
 fn records_from_a_newer_release_are_named_as_such() {
-    assert_eq!(Replay::default().apply(Some(b"\0\x03\0\x01g"), None), Err(RecordError::UnknownType(3)));
+    assert_eq!(Replay::default().apply(Some(b"\0\x63\0\x01g"), None), Err(RecordError::UnknownType(99)));
     assert_eq!(Replay::default().apply(Some(GROUP_KEY), Some(b"\0\x05")), Err(RecordError::UnknownVersion(5)));
 }
 
@@ -100,8 +102,9 @@ fn a_cut_record_is_an_error() {
     let mut rig = Rig::new(no_delay());
     rig.commit(&commit_of("t", &[(0, 1)]));
     rig.settle([instance("a")]);
-    for (key, value) in &rig.log {
-        let value = value.as_ref().unwrap();
+    rig.beat(&ConsumerGroupHeartbeatRequest { group_id: "other".into(), ..consumer::joining("m") });
+    for (key, value) in rig.log.iter().filter_map(Entry::record) {
+        let value = value.unwrap();
         for length in 0..value.len() {
             assert_eq!(Replay::default().apply(Some(key), Some(&value[..length])), Err(RecordError::Malformed));
         }

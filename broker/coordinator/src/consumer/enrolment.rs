@@ -1,0 +1,97 @@
+//! How a member of either protocol joins a consumer group, changes what it asks for, or takes another's place.
+
+use bobbin_protocol::{ErrorCode, Str};
+
+use super::group::ConsumerGroup;
+use super::holding::{Holding, JOIN_EPOCH};
+use super::member::{Member, Profile};
+use super::refusal::Refusal;
+use super::{stored, values};
+use crate::pattern::Pattern;
+use crate::records::ConsumerKey;
+use crate::step::{Step, TooLarge};
+
+/// A request that has passed every check, so that one which fails them changes nothing.
+pub(crate) struct Admission {
+    pub(super) id: Str,
+    /// The earlier holder of its instance id.
+    predecessor: Option<Str>,
+    /// `None` if the member is known and says nothing new.
+    profile: Option<Profile>,
+}
+
+impl ConsumerGroup {
+    pub(super) fn check_room(&self, step: &Step, id: &str, instance_id: Option<&str>) -> Result<(), Refusal> {
+        let limit = step.config.consumer.max_members;
+        if self.roster.len() < limit || self.roster.get(id).or_else(|| self.roster.holder_of(instance_id)).is_some() {
+            return Ok(());
+        }
+        let message = format!("The group is full: group.consumer.max.size allows {limit} members.");
+        Err(Refusal::new(ErrorCode::GROUP_MAX_SIZE_REACHED, message))
+    }
+
+    /// Checks the `profile` of member `id`, which goes on from where the `known` member is.
+    pub(super) fn admission(
+        &self,
+        step: &Step,
+        id: Str,
+        known: Option<&Member>,
+        profile: Profile,
+    ) -> Result<Admission, Refusal> {
+        let predecessor = known.filter(|known| known.id != id).map(|known| known.id.clone());
+        if predecessor.is_none() && known.is_some_and(|known| known.profile == profile) {
+            return Ok(Admission::unchanged(id));
+        }
+        if !profile.pattern.is_empty() && !self.roster.subscriptions().has_pattern(&profile.pattern) {
+            Pattern::new(&profile.pattern).map_err(|reason| {
+                let message = format!("SubscribedTopicRegex `{}` is not valid: {reason}", profile.pattern);
+                Refusal::new(ErrorCode::INVALID_REGULAR_EXPRESSION, message)
+            })?;
+        }
+        if !step.fits_consumer(ConsumerKey::Profile(&id), &values::encode_profile(&profile)) {
+            return Err(TooLarge.into());
+        }
+        Ok(Admission { id, predecessor, profile: Some(profile) })
+    }
+
+    /// Carries an admission out, and says whether the member's subscription has changed.
+    pub(super) fn enrol(&mut self, step: &mut Step, admission: Admission) -> Result<bool, TooLarge> {
+        let Admission { id, predecessor, profile: Some(profile) } = admission else { return Ok(false) };
+        let id = Str::copy_from(&id);
+        if predecessor.is_some() && self.roster.get(&id).is_some() {
+            self.remove(step, std::slice::from_ref(&id));
+        }
+        let offered = &step.config.consumer.assignors;
+        let assignor = self.roster.assignor(offered);
+        let earlier = self.roster.remove(predecessor.as_ref().unwrap_or(&id)).unwrap_or_default();
+        let has_resubscribed = !earlier.profile.subscribes_like(&profile);
+        let value = values::encode_profile(&profile);
+        let mut member = Member { id: id.clone(), profile, ..earlier };
+        member.renew_session(step, None);
+        if predecessor.is_some() {
+            member.holding = Holding { epoch: JOIN_EPOCH, previous_epoch: JOIN_EPOCH, ..member.holding };
+        }
+        self.roster.insert(member);
+        if has_resubscribed || self.roster.assignor(offered) != assignor {
+            self.raise_epoch(step);
+        }
+        step.write_consumer(ConsumerKey::Profile(&id), Some(&value))?;
+        if let Some(predecessor) = predecessor {
+            self.store_succession(step, &predecessor, id)?;
+        }
+        Ok(has_resubscribed)
+    }
+
+    /// The successor's profile is in the log. Until its holding is too, a load drops it and calls for a new assignment.
+    fn store_succession(&mut self, step: &mut Step, predecessor: &str, id: Str) -> Result<(), TooLarge> {
+        stored::erase_member(step, predecessor);
+        let outcome = self.roster.get(&id).map_or(Ok(()), |member| stored::write_partitions(step, member));
+        outcome.inspect_err(|_| self.remove(step, &[id]))
+    }
+}
+
+impl Admission {
+    pub(super) fn unchanged(id: Str) -> Admission {
+        Admission { id, predecessor: None, profile: None }
+    }
+}
