@@ -9,17 +9,14 @@ from suites.model import Suite, Target, expect, expect_equal
 
 TIMEOUT_S = 1200
 QUICK_TESTS = "^(TestClient_Produce|TestGroupSimple|TestIssue325|TestAddRemovePartitions)$|^TestGroupETL$/^range$"
-# It does not look at ApiVersions, and so would fail where the others skip.
-NEEDS_TRANSACTIONS = "TestTxnEtl"
 # franz-go skips what ApiVersions does not offer, so a skip could hide a lost API. Only these may be skipped.
-MAY_BE_SKIPPED = re.compile("Share|848|SCRAM|OAuth|TestIssueProduceBrokerTooOld")
+MAY_BE_SKIPPED = re.compile("Share|SCRAM|OAuth|TestIssueProduceBrokerTooOld")
 
 
 def _run_tests(target: Target, port: int) -> str:
     records = 20000 if target.full_tier else 5000
     env = {"KGO_SEEDS": bootstrap(port=port), "KGO_TEST_RF": "3", "KGO_TEST_RECORDS": str(records)}
-    left_out = [NEEDS_TRANSACTIONS] if target.name == "bobbin" and target.full_tier else []
-    options = ["-test.v", f"-test.timeout={TIMEOUT_S}s", *(f"-test.skip=^{name}$" for name in left_out)]
+    options = ["-test.v", f"-test.timeout={TIMEOUT_S}s"]
     if not target.full_tier:
         options.append(f"-test.run={QUICK_TESTS}")
     with three_nodes(target.name) as cluster:
@@ -35,7 +32,7 @@ def _run_tests(target: Target, port: int) -> str:
         expect(done.returncode == 0, f"failed: {failed}; see franz-go.log\n{tail(done.stderr, 10)}")
         expect("TestGroupETL/range" in passed, "TestGroupETL/range did not run")
         expect_equal("unexpected skips", [name for name in skipped if not MAY_BE_SKIPPED.search(name)], [])
-    return f"{len(passed)} tests and cases passed, {len(skipped)} skipped themselves, {len(left_out)} left out"
+    return f"{len(passed)} tests and cases passed, {len(skipped)} skipped themselves"
 
 
 def passes_on_a_standard_listener(target: Target) -> str:

@@ -41,10 +41,12 @@ class Member:
             "bootstrap.servers": target.bootstrap,
             "group.id": group,
             "auto.offset.reset": "earliest",
-            "heartbeat.interval.ms": 100,
             "fetch.wait.max.ms": 50,
             "check.crcs": True,
         }
+        # With KIP-848, the broker decides this.
+        if "group.protocol" not in (settings or {}):
+            defaults["heartbeat.interval.ms"] = 100
         self.consumer = Consumer({**defaults, **(settings or {})})
         self.messages: list[Message] = []
         self.revoked: list[int] = []
@@ -59,7 +61,7 @@ class Member:
             self.messages.append(message)
 
     def read(self, count: int) -> list[Message]:
-        _poll_until(f"{count} records", [self], lambda: len(self.messages) >= count)
+        poll_until(f"{count} records", [self], lambda: len(self.messages) >= count)
         messages, self.messages = self.messages, []
         return messages
 
@@ -67,7 +69,7 @@ class Member:
         return {assigned.partition for assigned in self.consumer.assignment()}
 
 
-def _poll_until(what: str, members: Sequence[Member], condition: Callable[[], bool]) -> None:
+def poll_until(what: str, members: Sequence[Member], condition: Callable[[], bool]) -> None:
     def poll_all() -> bool:
         for member in members:
             member.poll()
@@ -76,22 +78,22 @@ def _poll_until(what: str, members: Sequence[Member], condition: Callable[[], bo
     wait_until(what, poll_all)
 
 
-def _share_evenly(members: Sequence[Member], partitions: int) -> None:
+def share_evenly(members: Sequence[Member], partitions: int) -> None:
     each = partitions // len(members)
-    _poll_until(f"{each} partitions a member", members, lambda: all(len(m.owned()) == each for m in members))
+    poll_until(f"{each} partitions a member", members, lambda: all(len(m.owned()) == each for m in members))
     expect_equal("owned partitions", {p for member in members for p in member.owned()}, set(range(partitions)))
 
 
-def _numbered(prefix: str, count: int) -> list[bytes]:
+def numbered(prefix: str, count: int) -> list[bytes]:
     return [f"{prefix}-{number:06}".encode() for number in range(count)]
 
 
-def _values(messages: Sequence[Message]) -> list[bytes]:
+def values_of(messages: Sequence[Message]) -> list[bytes]:
     return [message.value() or b"" for message in messages]
 
 
 def idempotent_producer_keeps_order(target: Target) -> None:
-    topic, values = target.admin.create_topic(4), _numbered("value", 20_000)
+    topic, values = target.admin.create_topic(4), numbered("value", 20_000)
     sender = Sender(target, {"enable.idempotence": True, "batch.num.messages": 25, "linger.ms": 0})
     sender.send(topic, 4, values)
     consumed = Member(target, unique_name("group")).subscribe(topic).read(len(values))
@@ -122,53 +124,53 @@ def oversized_record_is_refused(target: Target) -> None:
 
 
 def producer_creates_its_topic(target: Target) -> None:
-    topic, values = unique_name("topic"), _numbered("value", 10)
+    topic, values = unique_name("topic"), numbered("value", 10)
     Sender(target).send(topic, 1, values)
-    expect_equal("records", _values(Member(target, unique_name("group")).subscribe(topic).read(10)), values)
+    expect_equal("records", values_of(Member(target, unique_name("group")).subscribe(topic).read(10)), values)
 
 
 def consumer_assigns_its_own_partitions(target: Target) -> None:
-    topic, values = target.admin.create_topic(2), _numbered("value", 100)
+    topic, values = target.admin.create_topic(2), numbered("value", 100)
     Sender(target).send(topic, 2, values)
     member = Member(target, unique_name("group"), {"enable.auto.commit": False})
     member.consumer.assign([TopicPartition(topic, 1, 20)])
-    expect_equal("records from offset 20", _values(member.read(30)), values[1::2][20:])
+    expect_equal("records from offset 20", values_of(member.read(30)), values[1::2][20:])
     expect_equal("watermarks", member.consumer.get_watermark_offsets(TopicPartition(topic, 1), PATIENCE_S), (0, 50))
     member.consumer.seek(TopicPartition(topic, 1, 1000))
-    expect_equal("records after an offset out of range", _values(member.read(50)), values[1::2])
+    expect_equal("records after an offset out of range", values_of(member.read(50)), values[1::2])
     member.consumer.commit(asynchronous=False)
     committed = member.consumer.committed([TopicPartition(topic, 0), TopicPartition(topic, 1)], PATIENCE_S)
     expect_equal("committed offsets", [partition.offset for partition in committed], [OFFSET_INVALID, 50])
 
 
 def next_member_starts_at_the_commit(target: Target) -> None:
-    topic, group, values = target.admin.create_topic(1), unique_name("group"), _numbered("value", 100)
+    topic, group, values = target.admin.create_topic(1), unique_name("group"), numbered("value", 100)
     Sender(target).send(topic, 1, values)
     first = Member(target, group, {"enable.auto.commit": False}).subscribe(topic)
     first.read(100)
     first.consumer.commit(offsets=[TopicPartition(topic, 0, 60, "a note")], asynchronous=False)
     first.consumer.close()
     second = Member(target, group, {"enable.auto.commit": False}).subscribe(topic)
-    expect_equal("records", _values(second.read(40)), values[60:])
+    expect_equal("records", values_of(second.read(40)), values[60:])
     (committed,) = second.consumer.committed([TopicPartition(topic, 0)], PATIENCE_S)
     expect_equal("the commit", (committed.offset, committed.metadata), (60, "a note"))
 
 
 def cooperative_rebalance_moves_only_what_it_must(target: Target) -> None:
-    topic, group, values = target.admin.create_topic(6), unique_name("group"), _numbered("value", 600)
+    topic, group, values = target.admin.create_topic(6), unique_name("group"), numbered("value", 600)
     cooperative: Settings = {"partition.assignment.strategy": "cooperative-sticky"}
     first = Member(target, group, cooperative).subscribe(topic)
-    _share_evenly([first], 6)
+    share_evenly([first], 6)
     second = Member(target, group, cooperative).subscribe(topic)
-    _share_evenly([first, second], 6)
+    share_evenly([first, second], 6)
     moved = sorted(second.owned())
     expect_equal("partitions taken from the first member", sorted(first.revoked), moved)
 
     Sender(target).send(topic, 6, values)
-    _poll_until("all records", [first, second], lambda: len(first.messages) + len(second.messages) >= len(values))
-    expect_equal("records", sorted(_values(first.messages + second.messages)), values)
+    poll_until("all records", [first, second], lambda: len(first.messages) + len(second.messages) >= len(values))
+    expect_equal("records", sorted(values_of(first.messages + second.messages)), values)
     second.consumer.close()
-    _share_evenly([first], 6)
+    share_evenly([first], 6)
     expect_equal("partitions taken from the first member in all", sorted(first.revoked), moved)
 
 
@@ -179,17 +181,17 @@ def static_member_returns_without_a_rebalance(target: Target) -> None:
         return Member(target, group, {"group.instance.id": instance, "session.timeout.ms": 120_000}).subscribe(topic)
 
     staying = join("staying")
-    _share_evenly([staying], 4)
+    share_evenly([staying], 4)
     leaving = join("restarting")
-    _share_evenly([staying, leaving], 4)
+    share_evenly([staying, leaving], 4)
     owned = leaving.owned()
     staying.revoked.clear()
     leaving.consumer.close()
     returned = join("restarting")
-    _share_evenly([staying, returned], 4)
+    share_evenly([staying, returned], 4)
     # Ten heartbeats, any of which would bring news of a rebalance.
     quiet_until = time.monotonic() + 1
-    _poll_until("a quiet second", [staying, returned], lambda: time.monotonic() > quiet_until)
+    poll_until("a quiet second", [staying, returned], lambda: time.monotonic() > quiet_until)
     expect_equal("the partitions of the member that returned", returned.owned(), owned)
     expect_equal("partitions taken from the other member", staying.revoked, [])
 
@@ -199,15 +201,15 @@ def silent_member_loses_its_partitions(target: Target) -> None:
     staying = Member(target, group).subscribe(topic)
     # A static member closes without a word to the broker, as a crashed one would.
     silent = Member(target, group, {"group.instance.id": "silent", "session.timeout.ms": 3000}).subscribe(topic)
-    _share_evenly([staying, silent], 4)
+    share_evenly([staying, silent], 4)
     silent.consumer.close()
-    _share_evenly([staying], 4)
+    share_evenly([staying], 4)
 
 
 def admin_describes_the_cluster_and_its_groups(target: Target) -> None:
     topic, group, admin = target.admin.create_topic(2), unique_name("group"), target.admin.client
     member = Member(target, group, {"client.id": "the-member"}).subscribe(topic)
-    _share_evenly([member], 2)
+    share_evenly([member], 2)
     nodes = admin.describe_cluster().result(PATIENCE_S).nodes
     expect_equal("nodes", [f"{node.host}:{node.port}" for node in nodes], [target.bootstrap])
     listed = admin.list_consumer_groups().result(PATIENCE_S).valid

@@ -8,9 +8,6 @@ from suites.model import Suite, Target, expect, expect_equal
 
 TIMEOUT_S = 600
 
-# franz-go skips what ApiVersions does not offer, so a skip could hide a lost API. These may not be skipped.
-CLASSIC_GROUP_CASES = {"range", "cooperative-sticky", "cooperative-sticky/static"}
-
 
 def run_group_etl(target: Target, pattern: str, records: int) -> tuple[list[str], list[str]]:
     """Runs the cases of TestGroupETL that match, and returns those that passed and those that were skipped."""
@@ -25,8 +22,10 @@ def run_group_etl(target: Target, pattern: str, records: int) -> tuple[list[str]
 def group_etl(target: Target) -> str:
     """Chains of groups copy a topic while members come and go. No record may be lost, repeated or reordered."""
     passed, skipped = run_group_etl(target, "^TestGroupETL$", 50000 if target.full_tier else 10000)
-    expect_equal("cases that did not run", CLASSIC_GROUP_CASES - set(passed), set())
-    return f"{len(passed)} cases passed; skipped: {', '.join(sorted(skipped)) or 'none'}"
+    # franz-go skips what ApiVersions does not offer, so a skip could hide a lost API.
+    expect_equal("skipped cases", skipped, [])
+    expect(passed, "no case ran")
+    return f"{len(passed)} cases passed"
 
 
 SUITE = Suite("franz-go", [group_etl], install.franz_go_tests, check_timeout_s=TIMEOUT_S + 20)
