@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use bobbin_cluster::{
     Alteration, Command, ConfigOwner, Election, Image, NewTopic, OFFSETS_TOPIC, Partition, Place, Reassignment, Reply,
-    TopicRef,
+    TRANSACTIONS_TOPIC, TopicRef,
 };
 use bobbin_protocol::{ErrorCode, Offset, ShardId, Str};
 use bobbin_settings::Edit;
 use bobbin_shard::{PartitionError, Shard, controller};
 
 use crate::connection::Connection;
+use crate::groups::{SHARED_PARTITIONS, SHARED_TOPIC};
 use crate::ledger::Ledger;
 use crate::producer::{route_to_leader, to_leader};
 use crate::recovery;
@@ -20,28 +21,36 @@ use crate::world::World;
 
 const IDLE: Duration = Duration::from_millis(1200);
 const TIMEOUT: Duration = Duration::from_secs(1);
-const OFFSETS_SEGMENT_BYTES: usize = 1500;
+/// A classic group's record must fit.
+const INTERNAL_SEGMENT_BYTES: usize = 2500;
 const SCRATCH_TOPIC: &str = "scratch";
 
-/// Gives a ledger for each partition. Those of `__consumer_offsets` come last.
+/// Gives a ledger for each partition that gets records. Those of the internal topics come last.
 pub async fn create_topics(world: &Rc<World>) -> Vec<Rc<Ledger>> {
     let shard =
         &world.cluster.machine(world.brokers().next().expect("a broker")).serving().expect("it serves").shards[0];
-    let topics = world.shape.topics.iter().map(|(kind, partitions)| world.shape.topic(*kind, *partitions));
-    let small_segments = set(OFFSETS_TOPIC.into(), "internal.segment.bytes", OFFSETS_SEGMENT_BYTES);
+    let mut topics: Vec<_> = world.shape.topics.iter().map(|(kind, count)| world.shape.topic(*kind, *count)).collect();
+    let kinds: Vec<_> =
+        topics.iter().zip(&world.shape.topics).map(|(it, (kind, _))| (it.name.clone(), *kind)).collect();
+    let shared = NewTopic { name: SHARED_TOPIC.into(), partitions: Some(SHARED_PARTITIONS), ..NewTopic::default() };
+    topics.extend(world.shape.has_members.then_some(shared));
+    let mut internal = vec![(Str::from(OFFSETS_TOPIC), Kind::Offsets)];
+    internal.extend((world.shape.transactor_count > 0).then(|| (TRANSACTIONS_TOPIC.into(), Kind::Transactions)));
     // A packet that was lost during the founding may yet end a session.
     recovery::eventually(world, async || {
-        controller::create_topics(shard, topics.clone().collect(), false).await.map_err(|refusal| refusal.message)?;
-        controller::create_internal_topic(shard, OFFSETS_TOPIC).await.map_err(|code| code.to_string())?;
-        let altered = controller::alter_configs(shard, vec![small_segments.clone()], false).await.remove(0);
-        altered.map_err(|refusal| refusal.message)?;
-        let missing = topics.clone().find(|topic| shard.metadata.image().topic(&topic.name).is_none());
+        controller::create_topics(shard, topics.clone(), false).await.map_err(|refusal| refusal.message)?;
+        for (name, _) in &internal {
+            controller::create_internal_topic(shard, name).await.map_err(|code| code.to_string())?;
+            let small_segments = set(name.clone(), "internal.segment.bytes", INTERNAL_SEGMENT_BYTES);
+            let altered = controller::alter_configs(shard, vec![small_segments], false).await.remove(0);
+            altered.map_err(|refusal| refusal.message)?;
+        }
+        let missing = topics.iter().find(|topic| shard.metadata.image().topic(&topic.name).is_none());
         missing.map_or(Ok(()), |topic| Err(format!("{} was not created", topic.name)))
     })
     .await;
     let (image, mut ledgers) = (shard.metadata.image(), Vec::new());
-    let names = topics.map(|topic| topic.name).zip(world.shape.topics.iter().map(|(kind, _)| *kind));
-    for (name, kind) in names.chain([(OFFSETS_TOPIC.into(), Kind::Offsets)]) {
+    for (name, kind) in kinds.into_iter().chain(internal) {
         let topic = image.topic(&name).expect("a reply follows its image");
         ledgers.extend((0..topic.partitions.len() as i32).map(|index| Rc::new(Ledger::new(topic, index, kind))));
     }

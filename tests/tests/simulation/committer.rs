@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use bobbin_protocol::messages::OffsetCommitRequest;
 use bobbin_protocol::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
-use bobbin_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
+use bobbin_protocol::messages::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
 use bobbin_protocol::{ErrorCode, LeaderEpoch, Str};
 use bobbin_shard::{Shard, groups};
 
-use crate::connection::Connection;
+use crate::coordinators::{Answered, ask_about_group, succeeded};
 use crate::ledger::Ledger;
 use crate::world::World;
 
@@ -19,16 +19,13 @@ const VERSION: i16 = 9;
 const IDLE: Duration = Duration::from_millis(400);
 
 /// What a coordinator answers before the first commit.
-const NO_OFFSET: i64 = -1;
+pub const NO_OFFSET: i64 = -1;
 
 struct Committer {
     world: Rc<World>,
     topic: Str,
     last_sent: i64,
     /// The highest offset that the coordinator of each leader epoch has vouched for.
-    ///
-    /// As in Kafka, one that has been deposed answers from its own state until it hears of that. So a coordinator
-    /// answers for its predecessors, but not for its successors.
     vouched: BTreeMap<LeaderEpoch, i64>,
 }
 
@@ -43,21 +40,17 @@ pub async fn keep_committing(world: Rc<World>, ledger: Rc<Ledger>) {
 
 impl Committer {
     async fn check_and_commit(&mut self) -> Result<(), ErrorCode> {
-        let image = self.world.some_image().ok_or(ErrorCode::NETWORK_EXCEPTION)?;
-        let coordinator = groups::home_of(&image, GROUP).and_then(|home| home.leader);
-        let connection = Connection::open(&self.world, coordinator.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?)?;
-
-        let (asked_in, offset, answered_in) = connection.send(fetch).in_time(&self.world).await?;
-        let least = self.vouched.range(..=asked_in).map(|(_, offset)| *offset).max().unwrap_or(NO_OFFSET);
-        let (node, most) = (connection.node, self.last_sent);
-        assert!((least..=most).contains(&offset), "lost: node {node} has group offset {offset}, not {least} to {most}");
-        self.vouch(answered_in, offset);
+        let Answered { answer: offset, epochs } = fetch(&self.world, &GROUP.into(), None).await?;
+        let least = self.vouched.range(..=epochs.start()).map(|(_, offset)| *offset).max().unwrap_or(NO_OFFSET);
+        let most = self.last_sent;
+        assert!((least..=most).contains(&offset), "lost: the group's offset is {offset}, not {least} to {most}");
+        self.vouch(*epochs.end(), offset);
 
         self.last_sent += 1;
         let (topic, offset) = (self.topic.clone(), self.last_sent);
+        let reply = ask_about_group(&self.world, &GROUP.into(), async move |shard| commit(shard, topic, offset).await)?;
         // A commit that was given up on could land behind a later one, and that would be no fault of the cluster's.
-        let epoch = connection.send(move |shard| commit(shard, topic, offset)).however_late().await?;
-        self.vouch(epoch, offset);
+        self.vouch(*reply.however_late().await?.epochs.end(), offset);
         self.world.history.count("offset commits");
         Ok(())
     }
@@ -68,25 +61,23 @@ impl Committer {
     }
 }
 
-/// The offset, between two epochs of which the coordinator's is neither below the first nor above the second.
-async fn fetch(shard: Rc<Shard>) -> Result<(LeaderEpoch, i64, LeaderEpoch), ErrorCode> {
-    let request = OffsetFetchRequestGroup { group_id: GROUP.into(), topics: None, ..Default::default() };
-    let asked_in = epoch(&shard)?;
-    let topics = groups::fetch_offsets(&shard, request, VERSION).await?;
-    let partition = topics.first().and_then(|topic| topic.partitions.first());
-    Ok((asked_in, partition.map_or(NO_OFFSET, |partition| partition.committed_offset), epoch(&shard)?))
+/// The one offset that `group` has. Given its topic, this asks for a stable one.
+pub async fn fetch(world: &Rc<World>, group: &Str, stable_in: Option<&Str>) -> Result<Answered<i64>, ErrorCode> {
+    let named =
+        |name: &Str| OffsetFetchRequestTopics { name: name.clone(), partition_indexes: vec![0], ..Default::default() };
+    let (topics, require_stable) = (stable_in.map(|name| vec![named(name)]), stable_in.is_some());
+    let request = OffsetFetchRequestGroup { group_id: group.clone(), topics, ..Default::default() };
+    let fetch = async move |shard: &Shard| {
+        let topics = groups::fetch_offsets(shard, request, VERSION, require_stable).await?;
+        let Some(partition) = topics.first().and_then(|topic| topic.partitions.first()) else { return Ok(NO_OFFSET) };
+        succeeded(partition.error_code).map(|()| partition.committed_offset)
+    };
+    ask_about_group(world, group, fetch)?.in_time(world).await
 }
 
-async fn commit(shard: Rc<Shard>, name: Str, committed_offset: i64) -> Result<LeaderEpoch, ErrorCode> {
+async fn commit(shard: &Shard, name: Str, committed_offset: i64) -> Result<(), ErrorCode> {
     let partitions = vec![OffsetCommitRequestPartition { committed_offset, ..Default::default() }];
     let topics = vec![OffsetCommitRequestTopic { name, partitions, ..Default::default() }];
     let request = OffsetCommitRequest { group_id: GROUP.into(), topics, ..Default::default() };
-    match groups::commit_offsets(&shard, request, VERSION).await.topics[0].partitions[0].error_code {
-        ErrorCode::NONE => epoch(&shard),
-        code => Err(code),
-    }
-}
-
-fn epoch(shard: &Shard) -> Result<LeaderEpoch, ErrorCode> {
-    groups::home_of(&shard.metadata.image(), GROUP).map(|home| home.leader_epoch).ok_or(ErrorCode::NOT_COORDINATOR)
+    succeeded(groups::commit_offsets(shard, request, VERSION).await.topics[0].partitions[0].error_code)
 }

@@ -28,7 +28,6 @@ type Request = Box<dyn FnOnce(&Rc<Shard>)>;
 
 /// Requests that were sent are still served after it is dropped.
 pub struct Connection {
-    pub node: NodeId,
     requests: mpsc::UnboundedSender<Request>,
 }
 
@@ -48,7 +47,7 @@ impl Connection {
             }
         };
         run.process.spawn(Priority::Foreground, Box::pin(serve));
-        Ok(Connection { node, requests })
+        Ok(Connection { requests })
     }
 
     pub fn to_any_broker(world: &Rc<World>) -> Result<Connection, ErrorCode> {

@@ -11,6 +11,7 @@ use crate::connection::{BACKOFF, Connection};
 use crate::custody;
 use crate::ledger::Ledger;
 use crate::producer::to_leader;
+use crate::transactions::isolation;
 use crate::world::World;
 
 const MAX_WAIT: Duration = Duration::from_millis(500);
@@ -25,15 +26,23 @@ pub struct Page {
     pub high_watermark: Option<Offset>,
 }
 
-/// Follows the end of the log.
+/// How to fetch.
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub max_wait: Duration,
+    pub is_read_committed: bool,
+}
+
+/// Follows the end of the log, or of its stable part.
 pub async fn keep_consuming(world: Rc<World>, ledger: Rc<Ledger>) {
     let (name, mut position) = (format!("the consumer of {ledger}"), Offset(0));
+    let manner = Manner { max_wait: MAX_WAIT, is_read_committed: !world.one_in(4) };
     loop {
         let connection = if world.one_in(2) { to_leader(&world, &ledger) } else { to_any_replica(&world, &ledger) };
         let outcome = async {
             let connection = connection?;
             while !world.one_in(FETCHES_FOR_A_MOVE) {
-                let next = fetch(&world, &ledger, &connection, position, MAX_WAIT).await?.next;
+                let next = fetch(&world, &ledger, &connection, position, manner).await?.next;
                 if std::mem::replace(&mut position, next) < next {
                     world.report(&name, &Ok(()));
                 }
@@ -56,7 +65,8 @@ pub async fn keep_sampling(world: Rc<World>, ledgers: Vec<Rc<Ledger>>) {
         let end = ledger.end().0;
         let from = Offset(world.rng().i64(if world.one_in(2) { 0 } else { (end - 10).max(0) }..=end));
         if let Ok(connection) = to_any_replica(&world, ledger) {
-            fetch(&world, ledger, &connection, from, Duration::ZERO).await.ok();
+            let manner = Manner { max_wait: Duration::ZERO, is_read_committed: world.one_in(2) };
+            fetch(&world, ledger, &connection, from, manner).await.ok();
         }
     }
 }
@@ -72,10 +82,10 @@ pub async fn fetch(
     ledger: &Rc<Ledger>,
     connection: &Connection,
     from: Offset,
-    max_wait: Duration,
+    manner: Manner,
 ) -> Result<Page, ErrorCode> {
     let (shared, ledger) = (world.clone(), ledger.clone());
-    connection.send(async move |shard| serve(&shared, &ledger, &shard, from, max_wait).await).in_time(world).await
+    connection.send(async move |shard| serve(&shared, &ledger, &shard, from, manner).await).in_time(world).await
 }
 
 async fn serve(
@@ -83,13 +93,15 @@ async fn serve(
     ledger: &Ledger,
     shard: &Rc<Shard>,
     from: Offset,
-    max_wait: Duration,
+    manner: Manner,
 ) -> Result<Page, ErrorCode> {
     let image = shard.metadata.image();
     let route = Route::to_replica(ledger.topic_in(&image)?, ledger.id.index, shard.node)?;
     let max_bytes = 10 * world.shape.max_record_bytes;
     let want = Want { route, offset: from, last_epoch: LeaderEpoch::UNKNOWN, max_bytes };
-    let found = match fetch::read(shard, &[want], Limits { max_bytes, min_bytes: 1, max_wait }).await.remove(0) {
+    let Manner { max_wait, is_read_committed } = manner;
+    let limits = Limits { max_bytes, min_bytes: 1, max_wait, is_read_committed };
+    let found = match fetch::read(shard, &[want], limits).await.remove(0) {
         Ok(found) => found,
         Err(error) if error.code() == ErrorCode::OFFSET_OUT_OF_RANGE => {
             let start = log_start(shard, route).await?;
@@ -100,8 +112,11 @@ async fn serve(
         Err(error) => return Err(error.code()),
     };
     ledger.starts_at(shard.node, found.log_start);
-    let known_end = ledger.end();
-    let (next, skipped) = ledger.read(shard.node, from, &found.records.concat());
+    let (known_end, batches) = (ledger.end(), found.records.concat());
+    let (next, skipped) = ledger.read(shard.node, from, &batches);
+    if is_read_committed {
+        isolation::sift(world, ledger, shard.node, &found, &batches);
+    }
     if ledger.end() > known_end {
         custody::check(world, ledger);
     }

@@ -9,10 +9,11 @@ use std::fmt;
 use std::ops::{ControlFlow, Range};
 
 use bobbin_cluster::{Image, Partition, Topic};
-use bobbin_protocol::batch::{self, Record};
+use bobbin_protocol::batch::{self, BatchHeader, Record};
 use bobbin_protocol::{ErrorCode, NodeId, Offset, PartitionId, Str};
 
 use crate::shape::Kind;
+use crate::transactions::{Number, Outcomes};
 
 /// Which record of which writer this is. A writer's records must be stored in the order of their numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +37,25 @@ impl Label {
 struct Fact {
     key: Vec<u8>,
     value: Vec<u8>,
+    role: Role,
     source: Source,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Plain,
+    InTransaction { producer_id: i64 },
+    Marker { producer_id: i64 },
+}
+
+impl Role {
+    fn of(batch: &BatchHeader) -> Role {
+        match (batch.is_control(), batch.is_transactional()) {
+            (true, _) => Role::Marker { producer_id: batch.producer_id },
+            (false, true) => Role::InTransaction { producer_id: batch.producer_id },
+            (false, false) => Role::Plain,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -62,6 +81,8 @@ pub struct Ledger {
     places: RefCell<BTreeMap<Label, i64>>,
     /// Offsets that a read stepped over, and where.
     skipped: RefCell<BTreeMap<i64, NodeId>>,
+    /// For each transactional record that was served as stable: the lowest high watermark that it came with, and where.
+    stable: RefCell<BTreeMap<i64, (i64, NodeId)>>,
     /// The furthest that DeleteRecords has been asked to go.
     trimmable: Cell<Offset>,
     writer_count: Cell<u32>,
@@ -69,9 +90,9 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(topic: &Topic, index: i32, kind: Kind) -> Ledger {
-        let (facts, places, skipped, writer_count) = Default::default();
+        let (facts, places, skipped, stable, writer_count) = Default::default();
         let (id, trimmable) = (PartitionId { topic: topic.id, index }, Offset(0).into());
-        Ledger { topic: topic.name.clone(), id, kind, facts, places, skipped, trimmable, writer_count }
+        Ledger { topic: topic.name.clone(), id, kind, facts, places, skipped, stable, trimmable, writer_count }
     }
 
     pub fn topic_in<'a>(&self, image: &'a Image) -> Result<&'a Topic, ErrorCode> {
@@ -95,7 +116,8 @@ impl Ledger {
 
     /// `batch` is as its producer sent it.
     pub fn acknowledged(&self, node: NodeId, batch: &[u8], base: Offset) {
-        each_record(batch, |record| self.learn(base.0 + record.offset.0, &record, Source::AcknowledgedBy(node)));
+        let role = Role::of(&BatchHeader::parse(batch).expect("producers send whole batches"));
+        each_record(batch, |record| self.learn(base.0 + record.offset.0, &record, role, Source::AcknowledgedBy(node)));
     }
 
     /// Takes the answer to a fetch at `from`. Gives the next offset to fetch, and how many offsets had no record.
@@ -106,7 +128,7 @@ impl Ledger {
             assert!(batch::verify_crc(batch).is_ok(), "{self}: node {node} served a damaged batch after {next}");
             assert!(header.last_offset().0 >= next, "{self}: node {node} served {header:?} where {next} was due");
             each_record(batch, |record| {
-                self.learn(record.offset.0, &record, Source::ReadFrom(node));
+                self.learn(record.offset.0, &record, Role::of(&header), Source::ReadFrom(node));
                 skipped += self.skip(node, next..record.offset.0);
                 next = next.max(record.offset.0 + 1);
             });
@@ -114,6 +136,27 @@ impl Ledger {
             next = header.last_offset().0 + 1;
         }
         (Offset(next), skipped)
+    }
+
+    /// A consumer was served the record, and told to drop it.
+    pub fn hidden(&self, node: NodeId, offset: Offset) {
+        self.skip(node, offset.0..offset.0 + 1);
+    }
+
+    /// The record was served as stable, so its transaction's marker must lie below `high_watermark`.
+    pub fn ended_below(&self, node: NodeId, offset: Offset, high_watermark: Offset) {
+        let claim = (high_watermark.0, node);
+        self.stable.borrow_mut().entry(offset.0).and_modify(|lowest| *lowest = claim.min(*lowest)).or_insert(claim);
+    }
+
+    /// Once the whole log has been read. An offset that nobody saw in time may have held the marker.
+    pub fn check_markers(&self) {
+        let facts = self.facts.borrow();
+        for (&offset, &(end, node)) in self.stable.borrow().iter() {
+            let Role::InTransaction { producer_id } = facts[&offset].role else { continue };
+            let may_end = |at| facts.get(&at).is_none_or(|fact| fact.role == Role::Marker { producer_id });
+            assert!((offset..end).any(may_end), "{self}: open: node {node} served {offset} with no marker below {end}");
+        }
     }
 
     pub fn allow_trimming_to(&self, start: Offset) {
@@ -125,10 +168,17 @@ impl Ledger {
         assert!(is_allowed, "{self}: lost: node {node} starts at {start}, past {}", self.trimmable.get());
     }
 
-    /// Once the whole log has been read: compaction may have removed any record but the last of its key.
-    pub fn check_compaction(&self) {
+    /// Once the whole log has been read: compaction may have removed any record but the last committed one of its key.
+    pub fn check_compaction(&self, outcomes: &Outcomes) {
         let facts = self.facts.borrow();
-        let latest: BTreeMap<_, _> = facts.iter().map(|(offset, fact)| (&fact.key, offset)).collect();
+        let counts = |(_, fact): &(&i64, &Fact)| match fact.role {
+            Role::Plain => true,
+            Role::InTransaction { .. } => {
+                Number::of(self.kind, &fact.value).is_some_and(|it| outcomes.is_committed(it))
+            }
+            Role::Marker { .. } => false,
+        };
+        let latest: BTreeMap<_, _> = facts.iter().filter(counts).map(|(offset, fact)| (&fact.key, offset)).collect();
         for offset in latest.into_values() {
             if let Some(node) = self.skipped.borrow().get(offset) {
                 panic!("{self}: lost: node {node} skipped offset {offset}, the last of its key");
@@ -142,15 +192,15 @@ impl Ledger {
         offsets.count() as u64
     }
 
-    fn learn(&self, offset: i64, record: &Record<'_>, source: Source) {
+    fn learn(&self, offset: i64, record: &Record<'_>, role: Role, source: Source) {
         let (key, value) = (record.key.unwrap_or_default(), record.value.unwrap_or_default());
         if let Some(known) = self.facts.borrow().get(&offset) {
             let (first, was, is) = (known.source, Label::of(&known.value), Label::of(value));
-            let is_same = known.key == key && known.value == value;
+            let is_same = known.key == key && known.value == value && known.role == role;
             return assert!(is_same, "{self}: lost: at {offset}, {first} {was:?}, and {source} another record, {is:?}");
         }
-        self.facts.borrow_mut().insert(offset, Fact { key: key.into(), value: value.into(), source });
-        if let Some(label) = Label::of(value).filter(|_| self.kind != Kind::Offsets) {
+        self.facts.borrow_mut().insert(offset, Fact { key: key.into(), value: value.into(), role, source });
+        if let Some(label) = Label::of(value).filter(|_| !self.kind.is_internal()) {
             self.place(label, offset, source);
         }
     }
@@ -175,7 +225,7 @@ impl fmt::Display for Ledger {
     }
 }
 
-fn each_record(batch: &[u8], mut visit: impl FnMut(Record<'_>)) {
+pub fn each_record(batch: &[u8], mut visit: impl FnMut(Record<'_>)) {
     let visit = |record: Record<'_>| {
         visit(record);
         ControlFlow::Continue(())

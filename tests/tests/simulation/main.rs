@@ -7,8 +7,10 @@ mod budget;
 mod committer;
 mod connection;
 mod consumer;
+mod coordinators;
 mod custody;
 mod faults;
+mod groups;
 mod history;
 mod ledger;
 mod nemesis;
@@ -17,6 +19,7 @@ mod recovery;
 mod rot;
 mod run;
 mod shape;
+mod transactions;
 mod world;
 
 use std::collections::BTreeMap;
@@ -32,7 +35,7 @@ const DEFAULT_SEED_COUNT: u64 = 200;
 /// So many seeds do each kind of work and meet each fault, unless the simulator has stopped reaching them.
 const SEEDS_FOR_EVERYTHING: u64 = 100;
 
-const WORK: [&str; 12] = [
+const WORK: [&str; 27] = [
     "acknowledgements",
     "retried batches",
     "reads from leaders",
@@ -45,6 +48,21 @@ const WORK: [&str; 12] = [
     "cancelled reassignments",
     "shard moves",
     "record deletions",
+    "commits in version 2",
+    "commits in the older protocol",
+    "aborts",
+    "abandoned transactions",
+    "refused zombies",
+    "stable offsets",
+    "committed records read",
+    "aborted records dropped",
+    "assignments by the coordinator",
+    "assignments to classic members",
+    "members that left",
+    "members that crashed",
+    "members that were put out",
+    "upgrades of a group",
+    "downgrades of a group",
 ];
 
 fn number(variable: &str) -> Option<u64> {

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use bobbin_protocol::ErrorCode;
 use bobbin_protocol::batch::{BatchBuilder, Compression};
+use bobbin_protocol::{ErrorCode, Str};
 use bobbin_shard::produce::{self, Batch, Terms};
 use bobbin_shard::{Route, Shard, controller};
 use bobbin_storage::env::Runtime;
@@ -14,11 +14,12 @@ use bytes::Bytes;
 use crate::connection::{BACKOFF, Connection, Reply};
 use crate::custody;
 use crate::ledger::{Label, Ledger};
+use crate::transactions::Number;
 use crate::world::World;
 
 const MAX_IN_FLIGHT: usize = 5;
 const KEY_COUNT: u8 = 12;
-const ALL: Terms = Terms { version: 12, wait_for_all: true, timeout: Duration::from_secs(1) };
+pub const ALL: Terms = Terms { version: 12, wait_for_all: true, timeout: Duration::from_secs(1) };
 
 /// The most time between two bursts of batches.
 const IDLE: Duration = Duration::from_millis(400);
@@ -81,7 +82,7 @@ impl Producer {
     async fn send_until_error(&mut self) -> Result<(), ErrorCode> {
         let (world, ledger) = (self.world.clone(), self.ledger.clone());
         let connection = to_leader(&world, &ledger)?;
-        let send = |batch: &Bytes| send(&world, &ledger, &connection, batch.clone(), ALL);
+        let send = |batch: &Bytes| send(&world, &ledger, &connection, batch.clone(), ALL, None);
         let mut replies: VecDeque<_> = self.unacknowledged.iter().map(send).collect();
         world.history.add("retried batches", replies.len() as u64);
         loop {
@@ -97,9 +98,7 @@ impl Producer {
                 self.unacknowledged.push_back(batch);
             }
             replies.pop_front().expect("one is in flight").in_time(&world).await?;
-            if world.one_in(REPLIES_FOR_A_LOST_ONE) {
-                return Err(ErrorCode::NETWORK_EXCEPTION);
-            }
+            loses_reply(&world)?;
             self.unacknowledged.pop_front();
             self.window = MAX_IN_FLIGHT;
             world.report(&self.name, &Ok(()));
@@ -114,7 +113,7 @@ pub async fn keep_producing_carelessly(world: Rc<World>, ledger: Rc<Ledger>) {
             // Order holds only within a connection.
             let mut next = ledger.new_writer();
             let terms = Terms { wait_for_all: false, ..ALL };
-            while send(&world, &ledger, &connection, build(&world, None, &mut next), terms)
+            while send(&world, &ledger, &connection, build(&world, None, &mut next), terms, None)
                 .in_time(&world)
                 .await
                 .is_ok()
@@ -124,6 +123,10 @@ pub async fn keep_producing_carelessly(world: Rc<World>, ledger: Rc<Ledger>) {
         }
         world.sleep_up_to(2 * BACKOFF).await;
     }
+}
+
+pub fn loses_reply(world: &World) -> Result<(), ErrorCode> {
+    if world.one_in(REPLIES_FOR_A_LOST_ONE) { Err(ErrorCode::NETWORK_EXCEPTION) } else { Ok(()) }
 }
 
 pub fn to_leader(world: &Rc<World>, ledger: &Ledger) -> Result<Connection, ErrorCode> {
@@ -136,13 +139,19 @@ pub fn route_to_leader(shard: &Shard, ledger: &Ledger) -> Result<Route, ErrorCod
 }
 
 fn build(world: &World, producer: Option<i64>, next: &mut Label) -> Bytes {
-    let (mut builder, mut rng) = (BatchBuilder::new(Compression::None), world.rng());
+    let mut builder = BatchBuilder::new(Compression::None);
     if let Some(id) = producer {
         builder.producer(id, 0, next.number as i32);
     }
+    fill(world, builder, next, None)
+}
+
+pub fn fill(world: &World, mut builder: BatchBuilder, next: &mut Label, transaction: Option<Number>) -> Bytes {
+    let mut rng = world.rng();
     for _ in 0..rng.u8(1..=3) {
-        let mut value = vec![rng.u8(1..); rng.usize(8..=world.shape.max_record_bytes)];
+        let mut value = vec![rng.u8(1..); rng.usize(16..=world.shape.max_record_bytes)];
         value[..8].copy_from_slice(&next.to_bytes());
+        transaction.inspect(|number| value[Number::AT..][..8].copy_from_slice(&number.0.to_be_bytes()));
         builder.push(world.outsiders.wall_clock_ms(), Some(&[rng.u8(..KEY_COUNT)]), Some(&value), &[]);
         next.number += 1;
     }
@@ -150,10 +159,17 @@ fn build(world: &World, producer: Option<i64>, next: &mut Label) -> Bytes {
 }
 
 /// An acknowledgement counts from the moment that the node has it ready, since its client might have got it.
-fn send(world: &Rc<World>, ledger: &Rc<Ledger>, connection: &Connection, batch: Bytes, terms: Terms) -> Reply<()> {
-    let (world, ledger) = (world.clone(), ledger.clone());
+pub fn send(
+    world: &Rc<World>,
+    ledger: &Rc<Ledger>,
+    connection: &Connection,
+    batch: Bytes,
+    terms: Terms,
+    transactional_id: Option<&Str>,
+) -> Reply<()> {
+    let (world, ledger, id) = (world.clone(), ledger.clone(), transactional_id.cloned());
     connection.send(move |shard| {
-        let start = |route| produce::start(&shard, [Batch { route, records: batch.clone() }].into(), terms);
+        let start = |route| produce::start(&shard, [Batch { route, records: batch.clone() }].into(), terms, id);
         let receipts = route_to_leader(&shard, &ledger).map(start);
         async move {
             let stored = receipts?.await.remove(0).stored;
@@ -164,8 +180,7 @@ fn send(world: &Rc<World>, ledger: &Rc<Ledger>, connection: &Connection, batch: 
                 ledger.acknowledged(shard.node, &batch, stored.base_offset);
                 custody::check(&world, &ledger);
                 world.history.count("acknowledgements");
-                world.acknowledger.set(Some(shard.node));
-                world.acknowledged.notify();
+                world.announce_acknowledgement(shard.node);
             }
             Ok(())
         }

@@ -10,6 +10,7 @@ use bobbin_shard::controller;
 use bobbin_shard::sim::{SimMachine, SimNode};
 
 use crate::connection::Connection;
+use crate::consumer::Manner;
 use crate::ledger::Ledger;
 use crate::world::World;
 use crate::{consumer, faults};
@@ -50,9 +51,12 @@ pub async fn audit(world: &Rc<World>, ledgers: &[Rc<Ledger>]) {
             Ok(())
         })
         .await;
-        ledger.check_compaction();
         let epoch = ledger.partition_in(&world.newest_image()).map_or(0, |partition| partition.leader_epoch.0);
         world.history.add("leader epochs", epoch as u64);
+    }
+    for ledger in ledgers {
+        ledger.check_compaction(&world.outcomes);
+        ledger.check_markers();
     }
 }
 
@@ -98,8 +102,10 @@ fn is_whole(partition: &Partition) -> bool {
 async fn read_whole(world: &Rc<World>, ledger: &Rc<Ledger>, node: NodeId) -> Result<(), String> {
     let describe = |code: ErrorCode| code.to_string();
     let (connection, mut position) = (Connection::open(world, node).map_err(describe)?, Offset(0));
+    // It gets to the high watermark only if no transaction hangs.
+    let manner = Manner { max_wait: Duration::ZERO, is_read_committed: true };
     loop {
-        let page = consumer::fetch(world, ledger, &connection, position, Duration::ZERO).await.map_err(describe)?;
+        let page = consumer::fetch(world, ledger, &connection, position, manner).await.map_err(describe)?;
         let is_stuck = std::mem::replace(&mut position, page.next) == page.next;
         match page.high_watermark {
             Some(end) if position >= end && end >= ledger.end() => return Ok(()),

@@ -10,9 +10,8 @@ use bobbin_storage::env::Runtime;
 
 use crate::history::{self, Tally};
 use crate::ledger::Ledger;
-use crate::shape::Kind;
 use crate::world::World;
-use crate::{admin, committer, consumer, custody, nemesis, producer, recovery};
+use crate::{admin, committer, consumer, custody, groups, nemesis, producer, recovery, transactions};
 
 /// What a run did. Two runs that differ in any step differ here.
 #[derive(Debug, PartialEq, Eq)]
@@ -74,9 +73,15 @@ fn live(world: &Rc<World>) -> Outcome {
     start_clients(world, &ledgers);
     world.sim.block_on(nemesis::storm(world));
     world.sim.block_on(recovery::settle(world));
+    if world.shape.has_members {
+        world.sim.block_on(groups::settle(world));
+    }
 
     world.outsiders.kill();
+    world.sim.block_on(transactions::settle(world));
     world.sim.block_on(recovery::audit(world, &ledgers));
+    // The audit has told the outcomes of more transactions, which the offsets must match.
+    world.sim.block_on(transactions::settle(world));
     world.sim.block_on(recovery::settle(world));
 
     world.cluster.machines.iter().for_each(|machine| machine.kill());
@@ -84,12 +89,21 @@ fn live(world: &Rc<World>) -> Outcome {
 }
 
 fn start_clients(world: &Rc<World>, ledgers: &[Rc<Ledger>]) {
-    for ledger in ledgers.iter().filter(|ledger| ledger.kind != Kind::Offsets) {
+    let writable: Vec<_> = ledgers.iter().filter(|ledger| !ledger.kind.is_internal()).cloned().collect();
+    for ledger in &writable {
         world.spawn(producer::keep_producing(world.clone(), ledger.clone()));
         world.spawn(consumer::keep_consuming(world.clone(), ledger.clone()));
         if world.one_in(2) {
             world.spawn(producer::keep_producing_carelessly(world.clone(), ledger.clone()));
         }
+    }
+    for serial in 0..world.shape.transactor_count {
+        let name = format!("transactional producer {serial}");
+        world.spawn(transactions::keep_transacting(world.clone(), name, writable.clone()));
+    }
+    if world.shape.has_members {
+        let firsts = writable.iter().filter(|ledger| ledger.id.index == 0);
+        groups::start(world, &firsts.map(|ledger| ledger.topic.clone()).collect::<Vec<_>>());
     }
     world.spawn(consumer::keep_sampling(world.clone(), ledgers.to_vec()));
     world.spawn(committer::keep_committing(world.clone(), ledgers[0].clone()));

@@ -9,6 +9,7 @@ use bobbin_shard::sim::Layout;
 use fastrand::Rng;
 
 use crate::faults::Fault;
+use crate::groups::{HEARTBEAT_MS, SESSION_MS};
 
 pub const MAX_SHARDS: u16 = 3;
 
@@ -23,11 +24,17 @@ pub enum Kind {
     Expiring,
     /// `__consumer_offsets`.
     Offsets,
+    /// `__transaction_state`.
+    Transactions,
 }
 
 impl Kind {
     pub fn is_compacted(self) -> bool {
-        matches!(self, Kind::Compacted | Kind::Offsets)
+        self == Kind::Compacted || self.is_internal()
+    }
+
+    pub fn is_internal(self) -> bool {
+        matches!(self, Kind::Offsets | Kind::Transactions)
     }
 }
 
@@ -46,6 +53,13 @@ pub struct Shape {
     is_throttled: bool,
     lists_voters: bool,
     reads_from_nearest: bool,
+    /// How long a compacted topic keeps a marker whose records are gone.
+    delete_retention_ms: u32,
+    pub transactor_count: usize,
+    pub has_members: bool,
+    /// How many in four members speak the classic protocol.
+    pub classic_quarters: u8,
+    assignment_interval_ms: u32,
     /// Only some, since a seed with few kinds meets each often enough to get far with it.
     pub faults: Vec<Fault>,
     /// The most time between two faults.
@@ -76,6 +90,11 @@ impl Shape {
             lists_voters: rng.bool(),
             is_throttled: rng.u8(..4) == 0,
             reads_from_nearest: rng.bool(),
+            delete_retention_ms: pick(rng, &[0, 86_400_000]),
+            transactor_count: pick(rng, &[0, 2]),
+            has_members: rng.u8(..3) == 0,
+            classic_quarters: pick(rng, &[0, 1, 2, 2, 3, 3, 4]),
+            assignment_interval_ms: pick(rng, &[0, 300]),
             faults,
             lull: Duration::from_millis(pick(rng, &[300, 700, 1400])),
         }
@@ -88,6 +107,9 @@ impl Shape {
             ("default.replication.factor", self.replication.to_string()),
             ("min.insync.replicas", self.min_in_sync.to_string()),
             ("offsets.topic.replication.factor", self.replication.to_string()),
+            ("transaction.state.log.replication.factor", self.replication.to_string()),
+            ("transaction.state.log.min.isr", self.min_in_sync.to_string()),
+            ("group.consumer.assignment.interval.ms", self.assignment_interval_ms.to_string()),
             ("replica.lag.time.max.ms", self.lag_ms.to_string()),
             ("broker.session.timeout.ms", self.session_ms.to_string()),
         ];
@@ -100,6 +122,13 @@ impl Shape {
             ("leader.imbalance.check.interval.seconds", 4),
             ("offsets.topic.num.partitions", 1),
             ("offsets.commit.timeout.ms", 1000),
+            ("transaction.state.log.num.partitions", 1),
+            ("group.initial.rebalance.delay.ms", 100),
+            ("group.min.session.timeout.ms", SESSION_MS.into()),
+            ("group.consumer.min.session.timeout.ms", SESSION_MS.into()),
+            ("group.consumer.session.timeout.ms", SESSION_MS.into()),
+            ("group.consumer.min.heartbeat.interval.ms", HEARTBEAT_MS.into()),
+            ("group.consumer.heartbeat.interval.ms", HEARTBEAT_MS.into()),
             ("log.retention.ms", -1),
             ("log.message.timestamp.after.max.ms", i64::MAX),
             ("log.retention.check.interval.ms", 1000),
@@ -127,11 +156,13 @@ impl Shape {
     pub fn topic(&self, kind: Kind, partitions: i32) -> NewTopic {
         let mut configs = vec![("internal.segment.bytes", self.segment_bytes.to_string())];
         match kind {
-            Kind::Compacted => {
-                configs.extend([("cleanup.policy", "compact".into()), ("min.cleanable.dirty.ratio", "0.1".into())])
-            }
+            Kind::Compacted => configs.extend([
+                ("cleanup.policy", "compact".into()),
+                ("min.cleanable.dirty.ratio", "0.1".into()),
+                ("delete.retention.ms", self.delete_retention_ms.to_string()),
+            ]),
             Kind::Expiring => configs.push(("retention.bytes", (2 * self.segment_bytes).to_string())),
-            Kind::Kept | Kind::Trimmed | Kind::Offsets => {}
+            Kind::Kept | Kind::Trimmed | Kind::Offsets | Kind::Transactions => {}
         }
         if self.is_throttled {
             let keys = ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
@@ -153,7 +184,9 @@ impl fmt::Display for Shape {
         let durability = if self.is_fsync { "fsync" } else { "page-cache" };
         write!(f, "controllers {controllers:?}, brokers {brokers:?}, {shard_count} shards, {durability}, ")?;
         write!(f, "replication {replication}, minimum {min_in_sync}, ")?;
-        write!(f, "lag {lag_ms} ms, sessions {session_ms} ms, segments of {segment_bytes} bytes")
+        write!(f, "lag {lag_ms} ms, sessions {session_ms} ms, segments of {segment_bytes} bytes, ")?;
+        let members = if self.has_members { "a group with members" } else { "no members" };
+        write!(f, "{} transactional producers, {members}", self.transactor_count)
     }
 }
 

@@ -16,8 +16,10 @@ use bobbin_storage::sim::{Process, Sim};
 use fastrand::Rng;
 
 use crate::budget::Budget;
+use crate::groups::Ownership;
 use crate::history::History;
 use crate::shape::Shape;
+use crate::transactions::{Outcomes, Owner};
 
 pub struct World {
     pub sim: Sim,
@@ -29,7 +31,7 @@ pub struct World {
     pub budget: Budget,
     /// Faults and admin work have ended.
     pub is_calm: Cell<bool>,
-    /// The node that last acknowledged a batch.
+    /// The node that last acknowledged a batch or a step of a transaction.
     pub acknowledger: Cell<Option<NodeId>>,
     pub acknowledged: Signal,
     /// How many faults there have been.
@@ -38,6 +40,11 @@ pub struct World {
     /// Each client's latest trouble. `None` once it has done a whole piece of work in the calm.
     clients: RefCell<BTreeMap<String, Option<String>>>,
     pub producer_ids: RefCell<BTreeSet<i64>>,
+    pub outcomes: Outcomes,
+    /// Every transactional id so far.
+    pub owners: RefCell<Vec<Rc<Owner>>>,
+    pub ownership: Ownership,
+    last_serial: Cell<u64>,
     env: Env,
     rng: RefCell<Rng>,
     newest_image: RefCell<Arc<Image>>,
@@ -61,6 +68,10 @@ impl World {
             struck: Signal::default(),
             clients: RefCell::default(),
             producer_ids: RefCell::default(),
+            outcomes: Outcomes::default(),
+            owners: RefCell::default(),
+            ownership: Ownership::default(),
+            last_serial: Cell::default(),
             env: outsiders.env(),
             rng: rng.into(),
             newest_image: RefCell::default(),
@@ -80,6 +91,12 @@ impl World {
 
     pub fn pick<T>(&self, choices: impl IntoIterator<Item = T>) -> Option<T> {
         self.rng().choice(choices.into_iter().collect::<Vec<_>>())
+    }
+
+    /// Tells one client from all others.
+    pub fn serial(&self) -> u64 {
+        self.last_serial.update(|last| last + 1);
+        self.last_serial.get()
     }
 
     pub fn up_to(&self, most: Duration) -> Duration {
@@ -104,6 +121,11 @@ impl World {
         self.within(self.up_to(most), self.struck.until(|| (self.strikes.get() > strikes).then_some(()))).await;
     }
 
+    pub fn announce_acknowledgement(&self, node: NodeId) {
+        self.acknowledger.set(Some(node));
+        self.acknowledged.notify();
+    }
+
     pub fn announce_strike(&self) {
         self.strikes.update(|count| count + 1);
         self.struck.notify();
@@ -115,6 +137,11 @@ impl World {
 
     pub fn note(&self, event: impl Display) {
         self.history.note(self.sim.now(), event);
+    }
+
+    /// The cluster has not recovered until this client has reported a success.
+    pub fn expect(&self, client: &str) {
+        self.clients.borrow_mut().insert(client.to_owned(), Some("no answer".to_owned()));
     }
 
     /// Records how a client's latest attempt went. The cluster has not recovered until each has succeeded in the calm.
