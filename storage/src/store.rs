@@ -78,7 +78,7 @@ impl Store {
     }
 
     /// Opens a log, or makes it in the data folder that has the fewest. In a node's only data folder, a new log
-    /// touches no disk until it has data, so it is [new](Log::is_new) at the next start too.
+    /// touches no disk until it has data, so the next start [lacks](Store::lacks_log) it too.
     ///
     /// Another life of the topic or of the replica never gets in the way. Its folder goes with [`Log::delete`] or
     /// [`Store::remove_strays`].
@@ -89,6 +89,13 @@ impl Store {
             self.0.unopened.borrow_mut().insert(identity.key, identity);
         }
         opened
+    }
+
+    /// Whether [`Store::open_log`] would make this log afresh. If it cannot be told, that would fail instead.
+    pub async fn lacks_log(&self, spec: LogSpec) -> bool {
+        let Some(identity) = Identity::new(spec.key(), spec.topic_name) else { return false };
+        let _permit = self.0.shared.writers.take().await;
+        self.0.mover.before_open(&identity).await.is_ok() && matches!(self.find(&identity).await, Ok(None))
     }
 
     /// Makes a log that the caller knows to be new, and that therefore is in no offline data folder. It never

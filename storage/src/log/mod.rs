@@ -82,11 +82,6 @@ impl Log {
         self.0.dir.room.check_for_clients()
     }
 
-    /// Whether opening it found no earlier copy. For a replica that should have had one, its records may be lost.
-    pub fn is_new(&self) -> bool {
-        self.0.is_new
-    }
-
     pub fn start_offset(&self) -> Offset {
         self.0.state.borrow().contents.start
     }

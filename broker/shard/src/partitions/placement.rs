@@ -8,7 +8,7 @@ use bobbin_cluster::{Image, Replica, Topic};
 use bobbin_protocol::{NodeId, PartitionId};
 use bobbin_settings::TopicSettings;
 use bobbin_storage::env::Priority;
-use bobbin_storage::{LogError, LogSpec};
+use bobbin_storage::{LogConfig, LogError, LogSpec};
 use futures_util::{StreamExt, stream};
 
 use super::partition::{Term, log_config};
@@ -31,6 +31,25 @@ pub(crate) async fn prepare(first: &Shard, image: &Arc<Image>) -> bool {
     let (image, node) = (image.clone(), first.node);
     first.partitions.started_store().remove_strays(move |id, incarnation| has(&image, node, id, incarnation)).await;
     true
+}
+
+/// Before the first image is applied: those of this shard's replicas that are `wanted` and in no data folder.
+pub(crate) async fn missing(
+    shard: &Shard,
+    image: &Image,
+    wanted: impl Fn(&bobbin_cluster::Partition) -> bool,
+) -> Vec<PartitionId> {
+    let if_missing = async |(topic, id): (&Topic, PartitionId)| {
+        let state = topic.partition(id.index).filter(|state| wanted(state))?;
+        let incarnation = state.replica_on(shard.node).filter(|replica| replica.shard == shard.id)?.incarnation;
+        let spec = LogSpec { id, incarnation, topic_name: topic.name.to_string(), config: LogConfig::default() };
+        shard.partitions.started_store().lacks_log(spec).await.then(|| {
+            tracing::warn!("{}-{} is in no data folder, and will be copied afresh", topic.name, id.index);
+            id
+        })
+    };
+    let all = image.topics().flat_map(|topic| ids(topic).map(move |id| (&**topic, id)));
+    stream::iter(all).map(if_missing).buffer_unordered(LOGS_AT_ONCE).filter_map(std::future::ready).collect().await
 }
 
 /// Changes the roles of the replicas that stay and lets go of those that leave, before it waits for anything. Then it

@@ -5,6 +5,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bobbin_cluster::{Command, Failure, Image, LogEnd};
@@ -13,7 +14,7 @@ use bobbin_storage::LogError;
 use bobbin_storage::env::Signal;
 
 use crate::waiting::within;
-use crate::{Shard, controller};
+use crate::{Shard, controller, partitions};
 
 /// A node that comes or goes changes many partitions within moments, and they should share an entry of the metadata log.
 const GATHER: Duration = Duration::from_millis(10);
@@ -80,23 +81,19 @@ pub(super) async fn tell_troubles(shard: Rc<Shard>) {
     }
 }
 
-/// Resolves once the controller no longer counts on the replicas that this start has not found. Until then the node must
-/// stay fenced, or an empty log could be elected.
-pub(crate) async fn report_losses(first: &Rc<Shard>) {
-    let losses = first.peers.everywhere(|shard| async move { losses(&shard) }).await.concat();
+/// Resolves once the controller no longer counts on the replicas in `image` that this start cannot find. Until then none
+/// may be opened: that makes it afresh, and after a crash the empty log would pass for a whole one.
+pub(crate) async fn report_losses(first: &Rc<Shard>, image: Arc<Image>) {
+    let losses = first.peers.everywhere(|shard| losses(shard, image)).await.concat();
     while !tell(first, &losses, Command::ReportLosses).await {
         first.env.runtime.sleep(REPEAT).await;
     }
 }
 
-fn losses(shard: &Shard) -> Vec<PartitionId> {
-    let image = shard.partitions.image();
+async fn losses(shard: Rc<Shard>, image: Arc<Image>) -> Vec<PartitionId> {
     let is_counted_on =
         |state: &bobbin_cluster::Partition| state.replicas.len() > 1 && state.eligible.contains(&shard.node);
-    let mut lost = shard.partitions.all();
-    lost.retain(|partition| partition.log().is_new() && image.partition(partition.id()).is_some_and(is_counted_on));
-    lost.iter().for_each(|partition| tracing::warn!("{partition} is in no data folder, and will be copied afresh"));
-    lost.iter().map(|partition| partition.id()).collect()
+    partitions::missing(&shard, &image, is_counted_on).await
 }
 
 /// False if some of it may not have arrived.

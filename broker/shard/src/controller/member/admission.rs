@@ -40,6 +40,7 @@ pub(crate) async fn connect(first: &Rc<Shard>, endpoints: Vec<Endpoint>) {
 
 /// Serves the metadata without registering.
 pub(crate) fn observe(first: &Rc<Shard>) {
+    first.controller.member.is_observing.set(true);
     first.env.runtime.spawn(Priority::Foreground, Box::pin(publish_images(first.clone())));
 }
 
@@ -51,10 +52,11 @@ pub(crate) async fn enter(first: &Rc<Shard>, presence: &Presence) -> Result<(), 
     member.stage.set(Stage::Registering { is_lossy: loss.is_some() });
     member.wake();
     await_registration(first).await?;
+    let image = member.latest.borrow().clone();
+    either(replication::report_losses(first, image).map(Ok), until(first, || false)).await?;
     legacy.renew(first, presence).await?;
     observe(first);
     until(first, || standing(first).is_some() || member.stage.get() == Stage::Unregistered).await?;
-    either(replication::report_losses(first).map(Ok), until(first, || false)).await?;
     member.is_ready.set(true);
     member.wake();
     // An operator may unregister the node before it is unfenced, and then it never will be.

@@ -47,6 +47,8 @@ pub(crate) struct Member {
     latest: RefCell<Arc<Image>>,
     /// The newest image that every shard serves.
     published: RefCell<Arc<Image>>,
+    /// Whether images are published as they come. Until then, an answer waits for none.
+    is_observing: Cell<bool>,
     is_publishing: Cell<bool>,
     requests: RefCell<Requests>,
     /// The quorum's members, as a controller last named them.
@@ -111,7 +113,8 @@ impl Member {
             Down::Answer { id, outcome } => {
                 let mut requests = self.requests.borrow_mut();
                 requests.answer(id, outcome, self.latest.borrow().version);
-                requests.release(self.published.borrow().version);
+                let served = if self.is_observing.get() { &self.published } else { &self.latest };
+                requests.release(served.borrow().version);
             }
         }
         self.wake();

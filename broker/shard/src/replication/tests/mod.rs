@@ -33,10 +33,15 @@ struct Rig {
 
 /// Runs `test` from a few seeds, on a topic with a partition for each list of replicas.
 fn scenario(replicas: &[&[i32]], configs: &[(&'static str, &'static str)], test: impl Fn(&Rig)) {
+    scenario_in("/data", replicas, configs, test);
+}
+
+/// The same, with these `log.dirs`.
+fn scenario_in(dirs: &str, replicas: &[&[i32]], configs: &[(&'static str, &'static str)], test: impl Fn(&Rig)) {
     for seed in 0..3 {
         let sim = Sim::new(seed);
         let layout = Layout { controllers: vec![CONTROLLER], brokers: vec![1, 2, 3] };
-        let settings = [("replica.lag.time.max.ms", "3000"), ("log.retention.ms", "-1")];
+        let settings = [("replica.lag.time.max.ms", "3000"), ("log.retention.ms", "-1"), ("log.dirs", dirs)];
         let rig = Rig { cluster: SimCluster::new(&sim, layout, 2, &settings), sim };
         rig.cluster.start();
         let assignments = (0..).zip(replicas.iter().map(|nodes| places(nodes))).collect();

@@ -1,5 +1,7 @@
 //! Replicas that move, fail, or are taken away.
 
+use std::path::Path;
+
 use super::*;
 
 fn files_of_topic(rig: &Rig, node: i32) -> Vec<String> {
@@ -158,6 +160,30 @@ fn an_eligible_replica_whose_folder_was_deleted_is_not_elected() {
         [2, 1].into_iter().for_each(|node| rig.machine(node).start());
 
         // The partition that never had a record is not in doubt.
+        rig.until(|| rig.in_sync(1) == [1, 2]);
+        assert_eq!(rig.state(0).leader, None);
+        rig.machine(3).start();
+        rig.until(|| rig.in_sync(0) == [1, 2, 3]);
+        assert_eq!([1, 2, 3].map(|node| rig.numbers(node, 0)), [0; 3].map(|_| Vec::from_iter(0..10)));
+    });
+}
+
+#[test]
+fn a_crash_as_soon_as_a_missing_replica_is_made_afresh_does_not_hide_the_loss() {
+    scenario_in("/data,/more", &[&[1, 2, 3], &[1, 2, 3]], &[("min.insync.replicas", "2")], |rig| {
+        rig.fill((1, 0), 0..10, 100);
+        [1, 2, 3].into_iter().for_each(|node| stop(rig, node));
+        let name = format!("{TOPIC}-0");
+        let folder = || files_of_topic(rig, 2).into_iter().find(|path| path.contains(&name));
+        rig.machine(2).disk().remove_folder(Path::new(&folder().unwrap()).parent().unwrap());
+        rig.machine(2).start();
+        while folder().is_none() {
+            rig.sim.run_steps(1);
+        }
+        rig.machine(2).kill();
+        [2, 1].into_iter().for_each(|node| rig.machine(node).start());
+
+        // The node is still trusted with its other partition.
         rig.until(|| rig.in_sync(1) == [1, 2]);
         assert_eq!(rig.state(0).leader, None);
         rig.machine(3).start();
