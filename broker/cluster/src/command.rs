@@ -62,6 +62,8 @@ pub enum Command {
     ReportFailures(Vec<Failure>),
     /// From a node that is starting, and has not found its copies of these.
     ReportLosses(Vec<PartitionId>),
+    /// From a node that is starting: a repair has given up records in these incarnations of its replicas.
+    ReportRepairs(Vec<(PartitionId, u64)>),
     /// From the replicas' node.
     ReportLogEnds(Vec<LogEnd>),
 }

@@ -135,6 +135,8 @@ pub struct Replica {
     pub has_failed: bool,
     /// It failed by damage, so it starts afresh as soon as there is a leader to copy from.
     pub is_damaged: bool,
+    /// A repair has left holes in its log. It starts afresh as soon as another leads, but may itself be elected.
+    pub is_repaired: bool,
 }
 
 impl Image {

@@ -6,6 +6,7 @@
 //! says it would.
 
 mod finding;
+mod holes;
 mod journals;
 mod layout;
 mod mend;
@@ -16,6 +17,7 @@ mod walk;
 use std::path::{Path, PathBuf};
 
 pub use self::finding::{Doubt, Finding, Totals};
+pub use self::holes::HoleMark;
 use self::journals::Journal;
 use self::mend::Mender;
 use self::partition::Subject;
@@ -103,12 +105,16 @@ impl Inspection<'_> {
         lives.push(verdict.plan.contents.life);
         self.totals.batches += verdict.plan.batch_count;
         self.totals.batch_bytes += verdict.plan.contents.segments.iter().map(|segment| segment.len).sum::<u64>();
+        let has_holes = verdict.findings.iter().any(|it| matches!(it, Finding::Lost { .. } | Finding::Unbounded(_)));
         self.tell(std::mem::take(&mut verdict.findings));
         match (&self.mender, &subject.identity) {
             _ if !verdict.needs_mending => {}
             (_, None) => self.tell([Finding::Nameless { folder: subject.folder.clone() }]),
             (None, _) => return Ok(false),
             (Some(mender), Some(identity)) => {
+                if has_holes {
+                    HoleMark::add(&self.files, &subject.root, identity.key).await?;
+                }
                 let kept = mender.mend(&subject, identity, verdict.plan).await?;
                 self.tell(kept);
             }

@@ -106,7 +106,9 @@ impl<'a> Draft<'a> {
     /// Elects the available replica that is likeliest to hold most, if there is one.
     pub fn elect_uncleanly(&mut self) {
         let Partition { last_eligible, adding, .. } = &self.partition;
-        if let Some(node) = self.available().min_by_key(|it| (!last_eligible.contains(it), adding.contains(it))) {
+        let is_repaired = |node| self.partition.replica_on(node).is_some_and(|it| it.is_repaired);
+        let rank = |node: &NodeId| (!last_eligible.contains(node), adding.contains(node), is_repaired(*node));
+        if let Some(node) = self.available().min_by_key(rank) {
             self.elect_at_risk(node, "in an unclean election");
         }
     }
@@ -135,8 +137,8 @@ impl<'a> Draft<'a> {
             self.partition.eligible.clear();
             self.partition.last_eligible.clear();
         }
-        if self.partition.leader.is_some() {
-            self.renew_damaged_replicas();
+        if let Some(leader) = self.partition.leader {
+            self.renew_unsound_replicas(leader);
             let step = i32::from(self.needs_leader_epoch());
             self.partition.leader_epoch.0 = self.before.leader_epoch.0.saturating_add(step);
         }
@@ -182,9 +184,14 @@ impl<'a> Draft<'a> {
             && staying >= self.policy.minimum.min(self.partition.replication_factor()).max(1)
     }
 
-    fn renew_damaged_replicas(&mut self) {
+    fn renew_unsound_replicas(&mut self, leader: NodeId) {
         for at in 0..self.partition.replicas.len() {
-            if let Replica { node, shard, is_damaged: true, .. } = self.partition.replicas[at] {
+            let Replica { node, shard, is_damaged, is_repaired, .. } = self.partition.replicas[at];
+            if node == leader {
+                // Its log is the truth from now on, holes and all.
+                self.partition.replicas[at].is_repaired = false;
+            } else if is_damaged || is_repaired {
+                self.forget(node);
                 self.partition.replicas[at] = self.new_replica(node, shard);
             }
         }

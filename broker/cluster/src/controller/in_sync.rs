@@ -49,6 +49,19 @@ pub(super) fn lose(ledger: &mut Ledger, from: NodeId, partition: PartitionId) {
     }
 }
 
+/// Likewise before the node is unfenced. By the time of a late copy, the repaired log may be what all others follow.
+pub(super) fn note_repair(ledger: &mut Ledger, from: NodeId, (partition, incarnation): (PartitionId, u64)) {
+    if ledger.image().standing(from) != Standing::Fenced {
+        return;
+    }
+    ledger.revise(partition, |draft, _| {
+        if let Some(replica) = draft.replica_mut(from).filter(|it| it.incarnation == incarnation) {
+            replica.is_repaired = true;
+            draft.distrust(from);
+        }
+    });
+}
+
 /// A replica on a disk that is offline may come back whole, so an election by log ends waits for it. A damaged one
 /// will not.
 pub(super) fn fail(ledger: &mut Ledger, from: NodeId, failure: &Failure) {

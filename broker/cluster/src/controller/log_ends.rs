@@ -43,7 +43,8 @@ impl LogEnds {
     }
 }
 
-/// Nobody, until all that were last eligible and all that are running have reported. A tie goes to the preferred one.
+/// Nobody, until all that were last eligible and all that are running have reported. A tie goes to one without holes, and
+/// then to the preferred one.
 fn winner(draft: &Draft, ends: &BTreeMap<NodeId, LogEnd>) -> Option<NodeId> {
     let replicas = &draft.partition.replicas;
     let running = replicas.iter().filter(|it| !it.has_failed && draft.image.standing(it.node) == Standing::Active);
@@ -51,6 +52,6 @@ fn winner(draft: &Draft, ends: &BTreeMap<NodeId, LogEnd>) -> Option<NodeId> {
     if !awaited.all(|node| ends.contains_key(node)) {
         return None;
     }
-    let reported = replicas.iter().filter_map(|replica| ends.get_key_value(&replica.node));
-    reported.min_by_key(|(_, end)| Reverse((end.last_epoch, end.end))).map(|(node, _)| *node)
+    let reported = replicas.iter().filter_map(|replica| Some((replica, ends.get(&replica.node)?)));
+    reported.min_by_key(|(it, end)| (Reverse((end.last_epoch, end.end)), it.is_repaired)).map(|(it, _)| it.node)
 }

@@ -182,6 +182,10 @@ impl Controller {
                 partitions.into_iter().for_each(|partition| in_sync::lose(ledger, from, partition));
                 Reply::Done
             }
+            Command::ReportRepairs(replicas) => {
+                replicas.into_iter().for_each(|replica| in_sync::note_repair(ledger, from, replica));
+                Reply::Done
+            }
             Command::ReportLogEnds(ends) => {
                 ends.into_iter().for_each(|end| self.log_ends.report(ledger, from, end));
                 Reply::Done

@@ -108,6 +108,7 @@ struct ReplicaV1 {
     incarnation: u64,
     has_failed: bool,
     is_damaged: bool,
+    is_repaired: bool,
 }
 
 /// How many partitions of the offsets topic hold groups.
@@ -219,12 +220,13 @@ impl PartitionsV1 {
 impl PartitionV1 {
     pub fn new((index, partition): (usize, &Partition)) -> PartitionV1 {
         let ids = |nodes: &[NodeId]| nodes.iter().map(|node| node.0).collect();
-        let replica = |&Replica { node, shard, incarnation, has_failed, is_damaged }| ReplicaV1 {
+        let replica = |&Replica { node, shard, incarnation, has_failed, is_damaged, is_repaired }| ReplicaV1 {
             node: node.0,
             shard: shard.0,
             incarnation,
             has_failed,
             is_damaged,
+            is_repaired,
         };
         PartitionV1 {
             index: index as u32,
@@ -242,12 +244,13 @@ impl PartitionV1 {
 
     fn into_partition(self) -> Partition {
         let nodes = |ids: Vec<i32>| ids.into_iter().map(NodeId).collect();
-        let replica = |ReplicaV1 { node, shard, incarnation, has_failed, is_damaged }| Replica {
+        let replica = |ReplicaV1 { node, shard, incarnation, has_failed, is_damaged, is_repaired }| Replica {
             node: NodeId(node),
             shard: ShardId(shard),
             incarnation,
             has_failed,
             is_damaged,
+            is_repaired,
         };
         Partition {
             leader: self.leader.map(NodeId),

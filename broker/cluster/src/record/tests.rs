@@ -26,7 +26,7 @@ fn node() -> Node {
 
 fn topic(id: u8, name: &'static str, leader: Option<NodeId>) -> Topic {
     let replicas =
-        vec![Replica { node: NodeId(7), shard: ShardId(2), incarnation: 11, has_failed: true, is_damaged: false }];
+        vec![Replica { node: NodeId(7), shard: ShardId(2), incarnation: 11, has_failed: true, ..Replica::default() }];
     let partition = Partition {
         leader,
         leader_epoch: LeaderEpoch(5),

@@ -90,6 +90,7 @@ impl Repeat {
             Command::ChangeInSync(_) | Command::ReportFailures(_) | Command::ReportLogEnds(_) => Repeat::Harmless,
             Command::AllocateProducerIds
             | Command::ReportLosses(_)
+            | Command::ReportRepairs(_)
             | Command::CreateTopics { validate_only: true, .. }
             | Command::CreatePartitions { validate_only: true, .. }
             | Command::AlterConfigs { validate_only: true, .. } => Repeat::Harmless,

@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use admission::{Admission, Origin, admit};
 pub use error::PartitionError;
 pub use partition::Partition;
-pub(crate) use placement::{Editing, apply, missing, prepare};
+pub(crate) use placement::{Editing, apply, missing, prepare, set_aside_if_replaced};
 pub(crate) use watch::{Alarm, Watch};
 
 use crate::fetch::Parked;

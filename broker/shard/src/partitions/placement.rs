@@ -52,12 +52,21 @@ pub(crate) async fn missing(
     stream::iter(all).map(if_missing).buffer_unordered(LOGS_AT_ONCE).filter_map(std::future::ready).collect().await
 }
 
+/// Before the first image is applied: keeps for an operator a copy that would else be removed as a stray.
+pub(crate) async fn set_aside_if_replaced(first: &Shard, image: &Image, id: PartitionId, incarnation: u64) {
+    if replica(image, first.node, id).is_some_and(|replica| replica.incarnation != incarnation)
+        && let Err(error) = first.partitions.started_store().set_aside(id, incarnation).await
+    {
+        tracing::warn!("the replaced copy of partition {} of topic {} cannot be kept: {error}", id.index, id.topic);
+    }
+}
+
 /// Changes the roles of the replicas that stay and lets go of those that leave, before it waits for anything. Then it
 /// opens the new ones.
 pub(crate) async fn apply(shard: &Rc<Shard>, new: Arc<Image>) {
     let old = shard.partitions.image.replace(new.clone());
     for gone in old.topics().filter(|topic| new.topic_by_id(topic.id).is_none()) {
-        ids(gone).for_each(|id| discard(shard, id, false));
+        ids(gone).for_each(|id| discard(shard, id, None));
     }
     let (mut leaving, mut gained) = (Vec::new(), Vec::new());
     for (topic, ids) in changed(&old, &new) {
@@ -107,7 +116,7 @@ fn change(shard: &Shard, old: &Image, new: &Image, id: PartitionId) -> Change {
             }
         }
         _ => {
-            discard(shard, id, is.is_some());
+            discard(shard, id, was.filter(|_| is.is_some()));
             let here = is.filter(|is| is.shard == shard.id);
             here.map_or(Change::None, |is| Change::Comes { incarnation: is.incarnation })
         }
@@ -229,15 +238,14 @@ fn remove(shard: &Shard, id: PartitionId) -> Option<Held> {
     Some(held)
 }
 
-/// Deletes a replica's files in the background. A damaged copy that `is_renewed` is kept for an operator to look at.
-fn discard(shard: &Shard, id: PartitionId, is_renewed: bool) {
+/// Deletes a replica's files in the background. A damaged or repaired copy that is `renewed` is kept for an operator.
+fn discard(shard: &Shard, id: PartitionId, renewed: Option<&Replica>) {
     let Some(held) = remove(shard, id) else { return };
+    let is_kept = renewed.is_some_and(|it| it.is_repaired || matches!(held.failure(), Some(LogError::Damaged { .. })));
     let store = shard.partitions.started_store().clone();
     let task = async move {
         let outcome = match &held.partition {
-            _ if is_renewed && matches!(held.failure(), Some(LogError::Damaged { .. })) => {
-                store.set_aside(id, held.incarnation).await
-            }
+            _ if is_kept => store.set_aside(id, held.incarnation).await,
             Ok(partition) => partition.log().delete().await,
             Err(_) => Ok(()),
         };

@@ -33,7 +33,7 @@ pub(crate) use following::Following;
 pub use inlet::accept;
 pub(crate) use inlet::send_reports;
 pub(crate) use leading::Leading;
-pub(crate) use reports::report_losses;
+pub(crate) use reports::{report_losses, report_repairs};
 
 /// One shard's part in replication.
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! What a shard tells the controller: in-sync changes, failed and missing replicas, and log ends.
+//! What a shard tells the controller: in-sync changes, failed, missing and repaired replicas, and log ends.
 //!
 //! Replies are not read. Each report is repeated until the image shows that it is no longer needed.
 
@@ -85,15 +85,25 @@ pub(super) async fn tell_troubles(shard: Rc<Shard>) {
 /// may be opened: that makes it afresh, and after a crash the empty log would pass for a whole one.
 pub(crate) async fn report_losses(first: &Rc<Shard>, image: Arc<Image>) {
     let losses = first.peers.everywhere(|shard| losses(shard, image)).await.concat();
-    while !tell(first, &losses, Command::ReportLosses).await {
-        first.env.runtime.sleep(REPEAT).await;
-    }
+    insist(first, &losses, Command::ReportLosses).await;
+}
+
+/// Resolves once the controller knows that these incarnations have holes. Until then none may be opened, or it could
+/// join the in-sync set.
+pub(crate) async fn report_repairs(first: &Rc<Shard>, replicas: &[(PartitionId, u64)]) {
+    insist(first, replicas, Command::ReportRepairs).await;
 }
 
 async fn losses(shard: Rc<Shard>, image: Arc<Image>) -> Vec<PartitionId> {
     let is_counted_on =
         |state: &bobbin_cluster::Partition| state.replicas.len() > 1 && state.eligible.contains(&shard.node);
     partitions::missing(&shard, &image, is_counted_on).await
+}
+
+async fn insist<T: Clone>(shard: &Rc<Shard>, items: &[T], command: fn(Vec<T>) -> Command) {
+    while !tell(shard, items, command).await {
+        shard.env.runtime.sleep(REPEAT).await;
+    }
 }
 
 /// False if some of it may not have arrived.

@@ -142,3 +142,46 @@ fn the_only_copy_is_never_given_up() {
         assert_eq!(cluster.partition(), before);
     }
 }
+
+fn start_after_repair(cluster: &mut Cluster, id: i32) {
+    cluster.register(node(id, 2), true);
+    cluster.ask(NodeId(id), Command::ReportRepairs(vec![(cluster.id(), cluster.replica(id).incarnation)]));
+    cluster.unfence(id);
+}
+
+#[test]
+fn a_repaired_replica_starts_afresh_once_another_leads_even_after_a_restart() {
+    let mut cluster = Cluster::with(&[1, 2], 2);
+    let before = cluster.replica(1);
+    cluster.fence(2);
+    start_after_repair(&mut cluster, 1);
+    cluster.restart(ONE, 2);
+    assert_eq!(cluster.state(), "no leader, eligible [2], last eligible [1]");
+    assert_eq!(cluster.replica(1), Replica { is_repaired: true, ..before });
+    cluster.unfence(2);
+    assert_eq!(cluster.state(), "leader 2, in sync [2]");
+    assert!(cluster.replica(1).incarnation > before.incarnation && !cluster.replica(1).is_repaired);
+}
+
+#[test]
+fn a_repaired_replica_leads_and_is_kept_only_if_its_log_is_the_longest() {
+    for (other_end, state, is_kept) in [(8, "leader 1, in sync [1]", true), (9, "leader 2, in sync [2]", false)] {
+        let mut cluster = Cluster::with(&[1, 2], 1);
+        let before = cluster.replica(1);
+        cluster.propose(&[1]);
+        start_after_repair(&mut cluster, 1);
+        cluster.report_end(1, 0, 9);
+        cluster.report_end(2, 0, other_end);
+        assert_eq!((cluster.state().as_str(), cluster.replica(1) == before), (state, is_kept));
+    }
+}
+
+#[test]
+fn a_repair_that_is_reported_late_or_of_another_incarnation_does_nothing() {
+    let mut cluster = Cluster::with(&[1, 2], 1);
+    let before = cluster.replica(2);
+    cluster.ask(NodeId(2), Command::ReportRepairs(vec![(cluster.id(), before.incarnation)]));
+    cluster.fence(2);
+    cluster.ask(NodeId(2), Command::ReportRepairs(vec![(cluster.id(), before.incarnation + 1)]));
+    assert_eq!(cluster.replica(2), before);
+}

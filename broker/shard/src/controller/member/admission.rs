@@ -13,7 +13,7 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 
 use super::legacy::{Legacy, stored_origin};
-use super::{Stage, own_record, publish_images, search, session};
+use super::{Stage, own_record, publish_images, repaired, search, session};
 use crate::controller::inter_broker_address;
 use crate::lifecycle::{Presence, StartError, millis};
 use crate::waiting::{either, within};
@@ -54,6 +54,7 @@ pub(crate) async fn enter(first: &Rc<Shard>, presence: &Presence) -> Result<(), 
     await_registration(first).await?;
     let image = member.latest.borrow().clone();
     either(replication::report_losses(first, image).map(Ok), until(first, || false)).await?;
+    either(repaired::report_holes(first).map(Ok), until(first, || false)).await?;
     legacy.renew(first, presence).await?;
     observe(first);
     until(first, || standing(first).is_some() || member.stage.get() == Stage::Unregistered).await?;

@@ -1,11 +1,16 @@
 //! An empty file by which a repair tells the next start that a data folder's replicas may have given up records.
 //!
 //! It lies in the repaired folder, since the metadata folder need not be among those that a repair is given.
+//! Beside it, a [`HoleMark`] names each replica that is known to have.
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use bobbin_storage::env::{Caching, Env, Open};
+use bobbin_storage::inspect::HoleMark;
+
+use crate::{Shard, partitions, replication};
 
 const FILE_NAME: &str = "repaired";
 
@@ -48,6 +53,24 @@ impl RepairMarks {
             if let Err(error) = unmark(env, &folder).await {
                 tracing::warn!("cannot remove {:?}: {error}", folder.join(FILE_NAME));
             }
+        }
+    }
+}
+
+/// Hands the knowledge of replicas with holes over to the controller, which has each copied afresh once another leads.
+pub(super) async fn report_holes(first: &Rc<Shard>) {
+    let mut marks = Vec::new();
+    for folder in first.settings.log_dirs() {
+        // A folder that cannot be read is offline, and its marks wait for its return.
+        marks.extend(HoleMark::find(&first.env, &folder).await.unwrap_or_default());
+    }
+    let replicas: Vec<_> = marks.iter().map(|mark| (mark.id, mark.incarnation)).collect();
+    replication::report_repairs(first, &replicas).await;
+    for mark in marks {
+        let image = first.controller.member.latest.borrow().clone();
+        partitions::set_aside_if_replaced(first, &image, mark.id, mark.incarnation).await;
+        if let Err(error) = mark.remove(&first.env).await {
+            tracing::warn!("the next start may copy a repaired replica afresh without need: {error}");
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod acknowledging;
 mod catching_up;
+mod repairing;
 mod replacing;
 
 use std::ops::ControlFlow;
@@ -55,6 +56,16 @@ fn scenario_in(dirs: &str, replicas: &[&[i32]], configs: &[(&'static str, &'stat
 
 fn places(nodes: &[i32]) -> Vec<Place> {
     nodes.iter().map(|&node| NodeId(node).into()).collect()
+}
+
+fn files_of_topic(rig: &Rig, node: i32) -> Vec<String> {
+    let files = rig.machine(node).disk().files().into_iter().map(|path| path.to_string_lossy().into_owned());
+    files.filter(|path| path.contains(TOPIC)).collect()
+}
+
+fn stop(rig: &Rig, node: i32) {
+    rig.machine(node).shut_down();
+    rig.until(|| rig.machine(node).running().is_none());
 }
 
 impl Rig {

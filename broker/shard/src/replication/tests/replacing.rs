@@ -4,16 +4,6 @@ use std::path::Path;
 
 use super::*;
 
-fn files_of_topic(rig: &Rig, node: i32) -> Vec<String> {
-    let files = rig.machine(node).disk().files().into_iter().map(|path| path.to_string_lossy().into_owned());
-    files.filter(|path| path.contains(TOPIC)).collect()
-}
-
-fn stop(rig: &Rig, node: i32) {
-    rig.machine(node).shut_down();
-    rig.until(|| rig.machine(node).running().is_none());
-}
-
 /// Flips a bit in the node's copy, and has the node come upon it.
 fn damage(rig: &Rig, node: i32) {
     stop(rig, node);
