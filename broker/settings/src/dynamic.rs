@@ -54,7 +54,7 @@ fn apply(
     let list = |verb| {
         let def = table.find(name).filter(|def| def.kind == Kind::List);
         let def = def.ok_or_else(|| InvalidSetting(not_a_list(verb)))?;
-        Ok(items(texts.get(name).map(String::as_str).or(def.default).unwrap_or_default()))
+        Ok(items(texts.get(name).map(String::as_str).or(def.default).unwrap_or_default()).filter(|it| !it.is_empty()))
     };
     let text = match edit {
         Edit::Delete => {
@@ -63,12 +63,18 @@ fn apply(
         }
         Edit::Set(text) => text.clone(),
         Edit::Append(text) => {
-            let mut seen = HashSet::new();
-            list("append")?.chain(items(bounded(text)?)).filter(|item| seen.insert(*item)).collect::<Vec<_>>().join(",")
+            let mut kept: Vec<_> = list("append")?.collect();
+            let mut seen: HashSet<_> = kept.iter().copied().collect();
+            kept.extend(items(bounded(text)?).filter(|item| seen.insert(*item)));
+            kept.join(",")
         }
         Edit::Subtract(text) => {
-            let unwanted: HashSet<_> = items(bounded(text)?).collect();
-            list("subtract")?.filter(|item| !unwanted.contains(item)).collect::<Vec<_>>().join(",")
+            let mut kept: Vec<_> = list("subtract")?.collect();
+            // An item goes only as often as it is named.
+            let mut unwanted = BTreeMap::<_, usize>::new();
+            items(bounded(text)?).for_each(|item| *unwanted.entry(item).or_default() += 1);
+            kept.retain(|item| unwanted.get_mut(item).filter(|left| **left > 0).map(|left| *left -= 1).is_none());
+            kept.join(",")
         }
     };
     bounded(&text)?;
@@ -76,8 +82,10 @@ fn apply(
     Ok(())
 }
 
+/// As Kafka splits a list to edit it: spaces count, commas at the end do not, and the empty text is one empty item.
 fn items(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+    let trimmed = list.trim_end_matches(',');
+    trimmed.split(',').filter(move |_| list.is_empty() || !trimmed.is_empty())
 }
 
 fn bounded(text: &str) -> Result<&str, InvalidSetting> {

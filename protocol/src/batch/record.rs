@@ -54,12 +54,21 @@ pub fn for_each_record(
     mut visit: impl FnMut(Record<'_>) -> ControlFlow<()>,
 ) -> Result<(), BatchError> {
     let (header, batch) = first_batch(batch)?;
-    let append_time = header.is_log_append_time().then_some(header.max_timestamp);
     compression::with_decompressed(header.compression(), &batch[HEADER_BYTES..], max_decompressed_bytes, |records| {
-        walk(&header, records, |_, record| {
-            visit(Record { timestamp: append_time.unwrap_or(record.timestamp), ..record })
-        })
+        walk_as_consumed(&header, records, |_, record| visit(record))
     })?
+}
+
+/// As [`walk`], but every record of a batch that is marked LogAppendTime has the batch's time.
+pub(super) fn walk_as_consumed<'a>(
+    header: &BatchHeader,
+    records: &'a [u8],
+    mut visit: impl FnMut(i32, Record<'a>) -> ControlFlow<()>,
+) -> Result<(), BatchError> {
+    let append_time = header.is_log_append_time().then_some(header.max_timestamp);
+    walk(header, records, |index, record| {
+        visit(index, Record { timestamp: append_time.unwrap_or(record.timestamp), ..record })
+    })
 }
 
 /// Visits decompressed `records` by index, each with the timestamp that its producer gave it.

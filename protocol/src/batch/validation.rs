@@ -13,7 +13,7 @@ use bytes::Bytes;
 
 use super::compression::{self, Levels};
 use super::header::{COMPRESSION_BITS, LOG_APPEND_TIME_BIT, MAGIC, MAGIC_AT, PREFIX_BYTES};
-use super::record::{put_record, record_sizes, walk};
+use super::record::{put_record, record_sizes, walk, walk_as_consumed};
 use super::{BatchError, BatchHeader, Compression, HEADER_BYTES, Record};
 use crate::{ErrorCode, Offset};
 
@@ -111,9 +111,9 @@ impl From<BatchError> for Rejection {
 ///
 /// The result has a true max timestamp, the topic's timestamp type and the topic's codec.
 pub fn validate(mut records: Bytes, rules: &Rules, produce_version: i16, now_ms: i64) -> Result<Valid, Rejection> {
-    records.truncate(only_batch_bytes(&records)?);
+    records.truncate(only_batch_bytes(&records, produce_version)?);
     let sent = BatchHeader::parse(&records)?;
-    check_envelope(&sent, rules, produce_version)?;
+    check_envelope(&sent, rules)?;
     sent.check_crc(&records)?;
     check_header(&sent)?;
     let packed = &records[HEADER_BYTES..];
@@ -127,7 +127,7 @@ pub fn validate(mut records: Bytes, rules: &Rules, produce_version: i16, now_ms:
 }
 
 /// The size of the one whole batch in `records`. A fragment after it is dropped, as Kafka drops it.
-fn only_batch_bytes(records: &[u8]) -> Result<usize, Rejection> {
+fn only_batch_bytes(records: &[u8], produce_version: i16) -> Result<usize, Rejection> {
     let Some(size_bytes) = whole_batch_bytes(records)? else {
         return Err(Rejection::invalid("A produce request must have at least one whole record batch per partition."));
     };
@@ -135,6 +135,7 @@ fn only_batch_bytes(records: &[u8]) -> Result<usize, Rejection> {
     if magic != MAGIC {
         return Err(BatchError::Magic(magic).into());
     }
+    check_codec(records, produce_version)?;
     if whole_batch_bytes(&records[size_bytes..])?.is_some() {
         return Err(Rejection::invalid("A produce request must have exactly one record batch per partition."));
     }
@@ -156,12 +157,17 @@ fn whole_batch_bytes(bytes: &[u8]) -> Result<Option<usize>, Rejection> {
     Ok(Some(PREFIX_BYTES + length as usize).filter(|&size_bytes| size_bytes <= bytes.len()))
 }
 
-/// The checks that come before the CRC's.
-fn check_envelope(header: &BatchHeader, rules: &Rules, produce_version: i16) -> Result<(), Rejection> {
-    if header.compression() == Compression::Zstd && produce_version < FIRST_ZSTD_PRODUCE_VERSION {
+fn check_codec(records: &[u8], produce_version: i16) -> Result<(), Rejection> {
+    let is_zstd = || BatchHeader::parse(records).is_ok_and(|header| header.compression() == Compression::Zstd);
+    if produce_version < FIRST_ZSTD_PRODUCE_VERSION && is_zstd() {
         let message = format!("Produce version {produce_version} cannot carry zstd; use version 7 or later.");
         return Err(Rejection::new(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE, message));
     }
+    Ok(())
+}
+
+/// The checks that come before the CRC's.
+fn check_envelope(header: &BatchHeader, rules: &Rules) -> Result<(), Rejection> {
     if header.base_offset != Offset(0) {
         return Err(Rejection::invalid(format!("The batch's base offset must be 0, not {}.", header.base_offset)));
     }
@@ -223,6 +229,9 @@ impl Survey {
             all_keyed &= record.key.is_some();
             ControlFlow::Continue(())
         })?;
+        if header.is_log_append_time() {
+            survey.max_timestamp = header.max_timestamp.max(NO_TIMESTAMP);
+        }
         let window = timestamp_window(rules, now_ms);
         let timely = window.contains(&min_timestamp) && window.contains(&survey.max_timestamp);
         if !timely || header.is_log_append_time() || (rules.require_keys && !all_keyed) {
@@ -277,7 +286,7 @@ fn check_each_record(
     window: &RangeInclusive<i64>,
 ) -> Result<(), Rejection> {
     let (mut record_errors, mut faults, mut code) = (Vec::new(), 0, ErrorCode::INVALID_RECORD);
-    walk(header, plain, |index, record| {
+    walk_as_consumed(header, plain, |index, record| {
         if let Some(fault) = Fault::of(&record, header, rules, window) {
             faults += 1;
             if fault != Fault::NoKey {
@@ -315,7 +324,13 @@ fn rewrite(
     let levels = Levels { gzip: rules.gzip_level, lz4: rules.lz4_level, zstd: rules.zstd_level };
     let mut bytes = Vec::with_capacity(sent.size_bytes);
     bytes.resize(HEADER_BYTES, 0);
-    if !survey.numbered_in_order {
+    let mut header = BatchHeader { attributes, max_timestamp, ..*sent };
+    // Kafka builds a batch for another codec from the records as a consumer sees them.
+    if sent.is_log_append_time() && codec != sent.compression() {
+        header.base_timestamp = sent.max_timestamp;
+        let renumbered = renumber(&BatchHeader { base_timestamp: sent.max_timestamp, ..*sent }, plain)?;
+        compression::compress(codec, levels, &renumbered, &mut bytes);
+    } else if !survey.numbered_in_order {
         compression::compress(codec, levels, &renumber(sent, plain)?, &mut bytes);
     } else if codec != sent.compression() {
         compression::compress(codec, levels, plain, &mut bytes);
@@ -323,14 +338,13 @@ fn rewrite(
         bytes.extend_from_slice(packed);
     }
     check_size(bytes.len(), rules)?;
-    let mut header = BatchHeader { attributes, max_timestamp, ..*sent };
     header.seal(&mut bytes);
     Ok(Some(Valid { bytes: bytes.into(), header }))
 }
 
 fn renumber(header: &BatchHeader, plain: &[u8]) -> Result<Vec<u8>, BatchError> {
     let mut renumbered = Vec::with_capacity(plain.len());
-    walk(header, plain, |index, record| {
+    walk_as_consumed(header, plain, |index, record| {
         let timestamp_delta = record.timestamp.wrapping_sub(header.base_timestamp);
         put_record(&mut renumbered, timestamp_delta, index, record.key, record.value, record.headers);
         ControlFlow::Continue(())

@@ -85,6 +85,29 @@ fn a_list_grows_and_shrinks_from_its_default() {
 }
 
 #[test]
+fn a_list_is_edited_by_the_exact_text_of_its_items() {
+    for (before, operation, items, after) in [
+        ("delete", APPEND, "", None),
+        ("delete", APPEND, ",compact", None),
+        ("delete", APPEND, "compact,", Some("delete,compact")),
+        ("", APPEND, "", Some("")),
+        ("delete,compact", SUBTRACT, " delete", Some("delete,compact")),
+        (" delete , compact", SUBTRACT, "delete", Some("delete,compact")),
+        ("delete,delete", SUBTRACT, "delete", Some("delete")),
+    ] {
+        let topic = Target::get().create_topic(1, &[("cleanup.policy", before)]);
+        let (mut connection, resource) = (Target::get().connect(), (TOPIC, &*topic.name));
+        let refusal = try_alter(&mut connection, resource, &[(operation, "cleanup.policy", items)]).err();
+        assert_eq!(
+            refusal.map(|it| it.0),
+            after.is_none().then_some(ErrorCode::INVALID_CONFIG),
+            "{before:?}, {items:?}"
+        );
+        shown(&mut connection, resource, "cleanup.policy", after.unwrap_or(before));
+    }
+}
+
+#[test]
 fn neither_a_validation_nor_a_refused_change_leaves_a_trace() {
     let (topic, mut connection) = (Target::get().create_topic(1, &[]), Target::get().connect());
     let resource = (TOPIC, &*topic.name);

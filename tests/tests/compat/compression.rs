@@ -133,6 +133,13 @@ fn zstd_needs_produce_version_7() {
 }
 
 #[test]
+fn zstd_in_an_old_produce_is_refused_before_a_second_batch_is() {
+    let (mut partition, twice) = (Partition::new(&[]), Bytes::from(holding(Compression::Zstd, b"a").repeat(2)));
+    assert_eq!(partition.produce_at(6, twice.clone()).error_code, ErrorCode::UNSUPPORTED_COMPRESSION_TYPE);
+    assert_eq!(partition.produce_at(7, twice).error_code, ErrorCode::INVALID_RECORD);
+}
+
+#[test]
 fn an_old_fetch_gets_zstd_as_it_is_stored() {
     let mut partition = Partition::new(&[("compression.type", "zstd")]);
     let stored = partition.store(batch_of(&["a"]));

@@ -276,6 +276,38 @@ fn log_append_time_replaces_the_producers_timestamps() {
     assert_eq!(partition.produce(presumptuous).error_code, ErrorCode::INVALID_TIMESTAMP);
 }
 
+/// As from a tool that copies batches out of a topic with LogAppendTime.
+fn marked_as_appended_at(time_ms: i64, codec: Compression, timestamps: &[i64]) -> Bytes {
+    edited(&timed(codec, timestamps), |header, _| {
+        header.attributes |= 0x08;
+        header.max_timestamp = time_ms;
+    })
+}
+
+#[test]
+fn a_batch_that_is_sent_as_log_append_time_is_judged_by_that_time_alone() {
+    let (mut partition, now) = (Partition::new(&[]), now_ms());
+    for codec in [Compression::None, Compression::Lz4] {
+        let stored = partition.store(marked_as_appended_at(now, codec, &[-1, now + 2 * HOUR_MS]));
+        let header = BatchHeader::parse(&stored).unwrap();
+        assert_eq!((header.is_log_append_time(), header.max_timestamp), (false, now));
+        for time_ms in [-1, now + 2 * HOUR_MS] {
+            let answer = partition.produce(marked_as_appended_at(time_ms, codec, &[now, now]));
+            assert_eq!((answer.error_code, faulty_indexes(&answer)), (ErrorCode::INVALID_TIMESTAMP, vec![0, 1]));
+        }
+    }
+}
+
+#[test]
+fn the_records_of_such_a_batch_get_its_time_only_if_it_is_recompressed() {
+    let mut partition = Partition::new(&[("compression.type", "lz4")]);
+    for codec in [Compression::Lz4, Compression::Gzip, Compression::None] {
+        partition.store(marked_as_appended_at(30, codec, &[10, 20]));
+    }
+    let records = consume_all(&mut partition.connection, &partition.topic, 0);
+    assert_eq!(records.iter().map(|record| record.timestamp).collect::<Vec<_>>(), [10, 20, 30, 30, 30, 30]);
+}
+
 #[test]
 fn by_default_timestamps_may_be_an_hour_ahead_and_any_time_behind() {
     let mut partition = Partition::new(&[]);

@@ -17,12 +17,11 @@ use bobbin_tests::Node;
 
 use broker::Broker;
 use pair::{Exchange, Pair};
-use requests::{CLOSING_KINDS, Draw, Effect};
+use requests::{Draw, Effect};
 use value::Difference;
 
 /// Enough for logs to grow, and for topics to be deleted and made again.
 const STEPS: usize = 300;
-const CLOSING_STEPS: usize = 3 * CLOSING_KINDS.len();
 /// Of a request or a value in a report.
 const SHOWN_CHARACTERS: usize = 3000;
 
@@ -50,8 +49,8 @@ fn run_sequence(pair: &mut Pair, seed: u64, differing: &mut BTreeSet<String>) {
     // Half of the sequences leave compression to the producer, so that sizes can be compared to the byte.
     pair.start_sequence(seed % 2 == 1);
     let mut draw = Draw::new(pair, seed);
-    for step in 0..STEPS + CLOSING_STEPS {
-        let kind = if step < STEPS { draw.kind() } else { &CLOSING_KINDS[step % CLOSING_KINDS.len()] };
+    for step in 0..STEPS {
+        let kind = draw.kind();
         let mut exchange = (kind.send)(&mut draw);
         if kind.effect == Effect::ChangesMetadata {
             draw.pair.settle();

@@ -69,10 +69,7 @@ const KINDS: &[Kind] = &[
     kind(ApiKey::DELETE_GROUPS, 1, ChangesData, groups::delete),
     kind(ApiKey::DESCRIBE_GROUPS, 2, Reads, groups::describe),
     kind(ApiKey::LIST_GROUPS, 2, Reads, groups::list),
-];
-
-/// With one broker these change nothing, so each sequence ends with a few rounds of them.
-pub const CLOSING_KINDS: &[Kind] = &[
+    // With one broker these change nothing.
     kind(ApiKey::ELECT_LEADERS, 1, Reads, replicas::elect),
     kind(ApiKey::ALTER_PARTITION_REASSIGNMENTS, 1, Reads, replicas::reassign),
     kind(ApiKey::LIST_PARTITION_REASSIGNMENTS, 1, Reads, replicas::list_reassignments),
