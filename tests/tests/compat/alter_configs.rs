@@ -291,4 +291,7 @@ fn an_illegal_topic_name_is_refused_as_such() {
     assert_eq!(replace(resource, &[], 2).0, ErrorCode::INVALID_TOPIC_EXCEPTION);
     let refusal = try_alter(&mut Target::get().connect(), resource, &[(SET, "retention.ms", "1")]).unwrap_err();
     assert_eq!(refusal.0, ErrorCode::INVALID_TOPIC_EXCEPTION);
+    // An edit that cannot be made at all is refused first.
+    let refusal = try_alter(&mut Target::get().connect(), resource, &[(APPEND, "retention.ms", "1")]).unwrap_err();
+    assert_eq!(refusal.0, ErrorCode::INVALID_CONFIG);
 }

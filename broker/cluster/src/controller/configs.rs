@@ -6,7 +6,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use super::ledger::Ledger;
 use super::size;
-use crate::{Configs, Image, Refusal, Topic};
+use crate::{Configs, Image, Refusal, Topic, check_topic_name};
 
 /// What has settings that the metadata log keeps.
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -60,6 +60,7 @@ impl Alteration {
         let topic = image.topic(name);
         let configs =
             self.edited(topic.map_or(&Configs::new(), |topic| &topic.configs), bobbin_settings::edit_topic)?;
+        check_topic_name(name).map_err(|why| Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, why))?;
         bobbin_settings::validate_topic(&configs).map_err(invalid_config)?;
         let missing =
             || Refusal::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, format!("The topic '{name}' does not exist."));

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use bobbin_cluster::{Alteration, ConfigOwner, Refusal, check_topic_name};
+use bobbin_cluster::{Alteration, ConfigOwner, Refusal};
 use bobbin_protocol::messages::{
     AlterConfigsRequest, AlterConfigsResponse, IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
     alter_configs_response, incremental_alter_configs_response,
@@ -108,12 +108,7 @@ async fn alter(call: &Call, resources: Vec<Resource>, validate_only: bool) -> Ve
 fn route(call: &Call, resource: &Resource, validate_only: bool) -> Result<Option<Alteration>, Refusal> {
     let edits = edits(&resource.operations)?;
     let owner = match (resource.kind, &*resource.name) {
-        // The controller has a refusal of its own for this.
-        (TOPIC, "") => ConfigOwner::Topic(Str::default()),
-        (TOPIC, name) => {
-            check_topic_name(name).map_err(|why| Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, why))?;
-            ConfigOwner::Topic(resource.name.clone())
-        }
+        (TOPIC, _) => ConfigOwner::Topic(resource.name.clone()),
         (BROKER, "") => ConfigOwner::Node(None),
         (BROKER, name) if is_this_node(call, node_id(name)?) => ConfigOwner::Node(Some(call.shard.node)),
         // A client of the controllers has no other way to a broker's settings.
