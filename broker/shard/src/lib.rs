@@ -1,5 +1,5 @@
 //! What one core does with its partitions: append, replicate, acknowledge, answer and park fetches, and drive the
-//! quorum, the controller and the group coordinators.
+//! quorum, the controller and the coordinators of groups and transactions.
 //!
 //! Nothing here touches a socket, a file, a clock or another thread except through [`bobbin_storage::env::Env`],
 //! [`Links`] and [`Transport`], so [`sim`] runs this same code from a seed. Read [`Shard`] first, then [`Partition`].
@@ -11,6 +11,7 @@ mod budget;
 pub mod controller;
 pub mod fetch;
 pub mod groups;
+mod hosting;
 pub mod lifecycle;
 mod metadata;
 mod partitions;
@@ -20,6 +21,7 @@ pub mod quorum;
 pub mod replication;
 mod settings;
 pub mod sim;
+pub mod transactions;
 pub mod waiting;
 pub mod wire;
 
@@ -51,6 +53,7 @@ pub struct Shard {
     pub partitions: Partitions,
     pub peers: Peers,
     pub groups: Groups,
+    pub transactions: transactions::Transactions,
     pub controller: Controller,
     /// In use on the first shard only.
     pub quorum: quorum::Seat,
@@ -78,6 +81,7 @@ impl Shard {
             partitions: Partitions::default(),
             peers: Peers::new(id, links, shard.clone()),
             groups: Groups::default(),
+            transactions: transactions::Transactions::default(),
             controller: Controller::default(),
             quorum: quorum::Seat::default(),
             replication: replication::Replication::default(),

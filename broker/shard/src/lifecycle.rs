@@ -10,7 +10,7 @@ use bobbin_storage::env::Priority;
 use bobbin_storage::{CleanerConfig, Durability, FullFolders, OfflineDir, Store, StoreConfig, StoreError};
 
 use crate::controller::member::{admission, legacy};
-use crate::{Shard, controller, groups, partitions, quorum, replication};
+use crate::{Shard, controller, groups, partitions, quorum, replication, transactions};
 
 /// What a node knows about itself beyond its settings and its identity.
 #[derive(Clone, Debug)]
@@ -118,7 +118,7 @@ pub async fn hand_over(first: &Rc<Shard>) {
     }
 }
 
-/// Ends metadata changes, replication and group work, then checkpoints every log. It may follow a start that failed.
+/// Ends metadata changes, replication and the coordinators' work, then checkpoints every log. It may follow a start that failed.
 pub async fn stop(first: &Rc<Shard>) {
     let stop_waiting =
         |shard: Rc<Shard>| async move { shard.partitions.store().into_iter().for_each(Store::stop_waiting_for_space) };
@@ -133,6 +133,7 @@ pub async fn stop(first: &Rc<Shard>) {
 /// Says whether all of the shard's writes are now durable.
 async fn close(shard: Rc<Shard>) -> bool {
     groups::stop(&shard);
+    transactions::stop(&shard);
     replication::stop(&shard);
     let Some(store) = shard.partitions.store() else { return false };
     store.close().await;

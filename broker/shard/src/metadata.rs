@@ -13,7 +13,7 @@ use bobbin_protocol::{ErrorCode, LeaderEpoch, NodeId, PartitionId, ShardId};
 use bobbin_storage::env::Signal;
 use futures_util::lock::Mutex;
 
-use crate::{Shard, groups, lifecycle, partitions};
+use crate::{Shard, groups, lifecycle, partitions, transactions};
 
 /// The image that this shard routes by.
 #[derive(Default)]
@@ -33,6 +33,11 @@ impl Metadata {
     /// Whether another shard may already show clients an image that this one lacks.
     pub fn may_be_behind(&self) -> bool {
         self.between_rounds.get()
+    }
+
+    /// Waits for an image that `is_wanted`.
+    pub(crate) async fn until(&self, is_wanted: impl Fn(&Image) -> bool) {
+        self.changed.until(|| is_wanted(&self.image.borrow()).then_some(())).await;
     }
 
     /// Waits for the image that is being published, if one is.
@@ -63,6 +68,7 @@ pub async fn publish(shard: &Rc<Shard>, image: Arc<Image>) {
         shard.metadata.between_rounds.set(false);
         shard.metadata.changed.notify();
         groups::image_changed(&shard);
+        transactions::image_changed(&shard);
     };
     shard.peers.everywhere(reveal).await;
     drop(turn);

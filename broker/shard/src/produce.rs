@@ -3,13 +3,14 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use bobbin_protocol::Offset;
+use bobbin_protocol::{Offset, Str};
 use bytes::Bytes;
 use futures_util::future::Either;
 use smallvec::SmallVec;
 
 use crate::partitions::{Admission, Origin, admit};
 use crate::peers::{by_shard, in_order};
+use crate::transactions::Clearance;
 use crate::{Partition, PartitionError, Route, Shard};
 
 /// How many faulty records one reply names. Each takes far more room there than in a compressed batch.
@@ -48,18 +49,24 @@ pub type Few<T> = SmallVec<[T; 1]>;
 
 /// Starts appending `batches` behind those of every earlier call on this shard. They are appended even if the future is
 /// dropped. It resolves, in their order, once all may be acknowledged.
-pub fn start(shard: &Rc<Shard>, batches: Few<Batch>, terms: Terms) -> impl Future<Output = Few<Receipt>> + use<> {
+pub fn start(
+    shard: &Rc<Shard>,
+    batches: Few<Batch>,
+    terms: Terms,
+    transactional_id: Option<Str>,
+) -> impl Future<Output = Few<Receipt>> + use<> {
     let Terms { version, wait_for_all, timeout } = terms;
     let origin = Origin { version, wait_for_all, max_record_errors: MAX_RECORD_ERRORS.div_ceil(batches.len().max(1)) };
     if batches.iter().all(|batch| batch.route.shard == shard.id) {
-        return Either::Left(start_here(shard, batches, origin, timeout));
+        return Either::Left(start_here(shard, batches, origin, timeout, transactional_id));
     }
     batches.iter().for_each(|batch| shard.peers.note_records(batch.route.shard, batch.records.len()));
     let owners: Vec<_> = batches.iter().map(|batch| batch.route.shard).collect();
     let calls: Vec<_> = by_shard(batches.into_iter().map(|batch| (batch.route.shard, batch)))
         .into_iter()
         .map(|(to, batches)| {
-            (to, shard.peers.call(to, move |owner| start_here(&owner, batches.into(), origin, timeout)))
+            let id = transactional_id.clone();
+            (to, shard.peers.call(to, move |owner| start_here(&owner, batches.into(), origin, timeout, id)))
         })
         .collect();
     Either::Right(Box::pin(async move {
@@ -76,13 +83,21 @@ fn start_here(
     batches: Few<Batch>,
     origin: Origin,
     timeout: Duration,
+    transactional_id: Option<Str>,
 ) -> impl Future<Output = Few<Receipt>> + use<> {
+    let mut clearance = transactional_id.map(|id| Clearance::new(shard, id, origin));
     let admit = |batch: Batch| {
         let partition = shard.partitions.at(batch.route)?;
-        let admission = admit(shard, &partition, batch.records, origin);
+        let admission = match &mut clearance {
+            None => admit(shard, &partition, batch.records, origin, None),
+            Some(clearance) => clearance.admit(&partition, batch.records),
+        };
         Ok((partition, admission))
     };
     let admitted: Few<Result<_, PartitionError>> = batches.into_iter().map(admit).collect();
+    if let Some(clearance) = clearance {
+        clearance.start();
+    }
     let has_followers = || admitted.iter().flatten().any(|(partition, _)| partition.leading().is_some());
     let deadline = (origin.wait_for_all && has_followers()).then(|| (shard.clone(), shard.env.runtime.now() + timeout));
     async move {

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bobbin_protocol::{LeaderEpoch, Offset, ShardId};
+use bobbin_storage::Aborted;
 use bobbin_storage::env::LocalFuture;
 use bytes::Bytes;
 use futures_util::future::{Either, join_all, select};
@@ -39,6 +40,8 @@ pub struct Limits {
     pub max_bytes: usize,
     pub min_bytes: usize,
     pub max_wait: Duration,
+    /// Reads end at the last stable offset, and name the aborted transactions among their records.
+    pub is_read_committed: bool,
 }
 
 /// What one partition had.
@@ -46,8 +49,11 @@ pub struct Limits {
 pub struct Found {
     pub log_start: Offset,
     pub high_watermark: Offset,
+    pub last_stable_offset: Offset,
     /// Whole batches. One batch may span parts.
     pub records: Vec<Bytes>,
+    /// Those that overlap the records, if the read is of committed ones.
+    pub aborted: Vec<Aborted>,
     /// Where the consumer's history and ours part: the last epoch that we share, and its end.
     pub diverges_at: Option<(LeaderEpoch, Offset)>,
     /// The id of the broker that the consumer is to read from instead (KIP-392).
@@ -59,6 +65,20 @@ pub type Answer = Result<Found, PartitionError>;
 impl Found {
     pub fn size_bytes(&self) -> usize {
         self.records.iter().map(Bytes::len).sum()
+    }
+
+    /// The offset below which the consumer may read.
+    fn readable_end(&self, limits: Limits) -> Offset {
+        if limits.is_read_committed { self.last_stable_offset } else { self.high_watermark }
+    }
+
+    /// Keeps as many whole batches as fit in `max_bytes`.
+    fn truncate(&mut self, max_bytes: usize) {
+        batches::truncate(&mut self.records, max_bytes);
+        if !self.aborted.is_empty() {
+            let end = batches::end_offset(&self.records);
+            self.aborted.retain(|aborted| end.is_some_and(|end| aborted.first < end));
+        }
     }
 }
 
@@ -75,7 +95,7 @@ pub async fn read(shard: &Rc<Shard>, wants: &[Want], limits: Limits) -> Vec<Answ
         by_shard(wants.iter().map(|want| (want.route.shard, *want))).into_iter().map(|(owner, wants)| async move {
             let wants: Arc<[Want]> = wants.into();
             let asked = wants.clone();
-            let answers = shard.peers.call(owner, move |there| owner::read(there, asked, limits.max_bytes)).await;
+            let answers = shard.peers.call(owner, move |there| owner::read(there, asked, limits)).await;
             Share { owner, wants, answers }
         });
     let mut shares = join_all(shares).await;
@@ -95,7 +115,7 @@ async fn wait(shard: &Rc<Shard>, shares: &mut [Share], limits: Limits) {
     let watch = |at: usize, share: &Share| -> LocalFuture<(usize, Vec<Answer>)> {
         let bounds = |answer: &Answer| answer.as_ref().ok().map(|found| (found.log_start, found.high_watermark));
         let seen = share.answers.iter().map(bounds).collect();
-        let changed = parked::read_after_change(shard, share.owner, share.wants.clone(), seen, limits.max_bytes);
+        let changed = parked::read_after_change(shard, share.owner, share.wants.clone(), seen, limits);
         Box::pin(async move { (at, changed.await) })
     };
     let mut watches: FuturesUnordered<_> = shares.iter().enumerate().map(|(at, share)| watch(at, share)).collect();
@@ -121,7 +141,7 @@ fn is_enough(shares: &[Share], limits: Limits) -> bool {
     // Kafka fills a partition's limit to the byte. We stop at a whole batch, which must not leave a consumer whose
     // minimum is near that limit waiting beside a backlog.
     let on_offer = |(want, answer): (&Want, &Answer)| match answer {
-        Ok(found) if batches::end_offset(&found.records).unwrap_or(want.offset) < found.high_watermark => {
+        Ok(found) if batches::end_offset(&found.records).unwrap_or(want.offset) < found.readable_end(limits) => {
             want.max_bytes.max(found.size_bytes())
         }
         Ok(found) => found.size_bytes(),
@@ -140,7 +160,7 @@ fn merge(wants: &[Want], mut shares: Vec<Share>, max_bytes: usize) -> Vec<Answer
     let next = |(want, answer): (&Want, Answer)| {
         let mut found = answer?;
         if taken_bytes > 0 {
-            batches::truncate(&mut found.records, want.max_bytes.min(max_bytes.saturating_sub(taken_bytes)));
+            found.truncate(want.max_bytes.min(max_bytes.saturating_sub(taken_bytes)));
         }
         taken_bytes += found.size_bytes();
         Ok(found)

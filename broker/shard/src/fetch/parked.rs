@@ -7,14 +7,14 @@ use std::sync::Arc;
 use bobbin_protocol::{Offset, ShardId};
 use rustc_hash::FxHashMap;
 
-use super::{Answer, Want, owner};
+use super::{Answer, Limits, Want, owner};
 use crate::Shard;
 use crate::partitions::{Alarm, Watch};
 
 /// The shard that asked, and its own number for the wait.
 type Ticket = (ShardId, u64);
 
-/// A partition's log start and high watermark.
+/// A partition's log start and high watermark. Its last stable offset moves only with one of them.
 type Bounds = (Offset, Offset);
 
 /// The waits that other shards have started here. Those cannot be dropped from afar, so they are called off by ticket.
@@ -30,18 +30,18 @@ pub(super) fn read_after_change(
     at: ShardId,
     wants: Arc<[Want]>,
     seen: Vec<Option<Bounds>>,
-    max_bytes: usize,
+    limits: Limits,
 ) -> impl Future<Output = Vec<Answer>> + use<> {
     let shard = shard.clone();
     async move {
         if at == shard.id {
             changed(&shard, &wants, &seen, &Rc::default()).await;
-            return owner::read(shard, wants, max_bytes).await;
+            return owner::read(shard, wants, limits).await;
         }
         let issued = &shard.partitions.parked.issued;
         let ticket = (shard.id, issued.replace(issued.get() + 1));
         let mut guard = CallOff { shard: &shard, at, ticket: Some(ticket) };
-        let answers = shard.peers.call(at, move |there| host(there, ticket, wants, seen, max_bytes)).await;
+        let answers = shard.peers.call(at, move |there| host(there, ticket, wants, seen, limits)).await;
         guard.ticket = None;
         answers
     }
@@ -52,14 +52,14 @@ fn host(
     ticket: Ticket,
     wants: Arc<[Want]>,
     seen: Vec<Option<Bounds>>,
-    max_bytes: usize,
+    limits: Limits,
 ) -> impl Future<Output = Vec<Answer>> {
     let alarm = Rc::<Alarm>::default();
     shard.partitions.parked.guests.borrow_mut().insert(ticket, alarm.clone());
     async move {
         changed(&shard, &wants, &seen, &alarm).await;
         let still_wanted = shard.partitions.parked.guests.borrow_mut().remove(&ticket).is_some();
-        if still_wanted { owner::read(shard, wants, max_bytes).await } else { Vec::new() }
+        if still_wanted { owner::read(shard, wants, limits).await } else { Vec::new() }
     }
 }
 

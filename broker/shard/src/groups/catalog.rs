@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bobbin_cluster::{Image, Topic};
-use bobbin_coordinator::{Catalog, TopicFacts};
+use bobbin_coordinator::{Catalog, GroupOverrides, TopicFacts};
 use bobbin_protocol::TopicId;
 
 pub(super) struct Topics<'a>(pub &'a Image);
@@ -16,6 +16,20 @@ impl Catalog for Topics<'_> {
     fn by_id(&self, id: TopicId) -> Option<TopicFacts<'_>> {
         self.0.topic_by_id(id).map(facts)
     }
+
+    fn topics(&self) -> impl Iterator<Item = TopicFacts<'_>> {
+        self.0.topics().map(facts)
+    }
+
+    fn group_settings(&self, group: &str) -> GroupOverrides {
+        super::consumer::overrides(self.0, group)
+    }
+}
+
+/// Whether a coordinator would see any difference between two images.
+pub(super) fn differs(old: &Image, new: &Image) -> bool {
+    let shape = |topic: &Arc<Topic>| (topic.id, topic.partitions.len());
+    !old.topics().map(shape).eq(new.topics().map(shape)) || !new.has_group_configs_of(old)
 }
 
 fn facts(topic: &Arc<Topic>) -> TopicFacts<'_> {

@@ -6,7 +6,8 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use bobbin_coordinator::{Answer, Joiner, refuse_commit};
+use bobbin_coordinator::{Answer, Coordinator, Joiner, refuse_commit, refuse_txn_commit};
+use bobbin_protocol::batch::ProducerRef;
 use bobbin_protocol::messages::describe_groups_response::DescribedGroup;
 use bobbin_protocol::messages::leave_group_request::MemberIdentity;
 use bobbin_protocol::messages::list_groups_response::ListedGroup;
@@ -15,30 +16,21 @@ use bobbin_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use bobbin_protocol::messages::offset_fetch_response::OffsetFetchResponseTopics;
 use bobbin_protocol::messages::{
     HeartbeatRequest, JoinGroupRequest, JoinGroupResponse, OffsetCommitRequest, OffsetCommitResponse,
-    OffsetDeleteRequest, SyncGroupRequest, SyncGroupResponse,
+    OffsetDeleteRequest, SyncGroupRequest, SyncGroupResponse, TxnOffsetCommitRequest, TxnOffsetCommitResponse,
 };
 use bobbin_protocol::{ErrorCode, Str, Uuid};
 
+use super::Host;
 use super::catalog::Topics;
-use super::host::Host;
-use super::{host_at, hosts, route};
-use crate::Shard;
+use crate::{Shard, hosting, transactions};
 
 /// Runs `work` on the shard that coordinates `group`, once that coordinator is loaded.
-async fn at_coordinator<T: Send + 'static>(
+pub(super) async fn at_coordinator<T: Send + 'static>(
     shard: &Shard,
     group: Str,
-    work: impl AsyncFnOnce(&Shard, &Rc<Host>) -> Result<T, ErrorCode> + Send + 'static,
+    work: impl AsyncFnOnce(&Rc<Shard>, &Rc<Host>) -> Result<T, ErrorCode> + Send + 'static,
 ) -> Result<T, ErrorCode> {
-    let route = route(shard, &group)?;
-    let at_owner = move |owner: Rc<Shard>| async move {
-        // The client may have learnt of a topic from a shard that got the image before this one.
-        owner.metadata.catch_up().await;
-        let host = host_at(&owner, route)?;
-        host.loaded().await?;
-        work(&owner, &host).await
-    };
-    shard.peers.call(route.shard, at_owner).await
+    hosting::at_coordinator(shard, group, work).await
 }
 
 /// Resolves when the group's next generation is formed.
@@ -50,8 +42,12 @@ pub async fn join(
     address: IpAddr,
 ) -> Result<JoinGroupResponse, ErrorCode> {
     let joiner = Joiner { version, client_id, address, unique: Uuid::random(|| shard.env.runtime.random()) };
-    at_coordinator(shard, request.group_id.clone(), async move |_, host| {
-        match host.park(move |coordinator, now, ticket| coordinator.join(now, ticket, &request, &joiner)).await? {
+    at_coordinator(shard, request.group_id.clone(), async move |owner, host| {
+        let image = owner.metadata.image();
+        match host
+            .park(move |coordinator, now, ticket| coordinator.join(now, ticket, &request, &joiner, &Topics(&image)))
+            .await?
+        {
             Answer::Join(response) => Ok(response),
             Answer::Sync(_) => unreachable!("a join's ticket gets a join's answer"),
         }
@@ -61,8 +57,12 @@ pub async fn join(
 
 /// Resolves when the leader's assignment is committed.
 pub async fn sync(shard: &Shard, request: SyncGroupRequest) -> Result<SyncGroupResponse, ErrorCode> {
-    at_coordinator(shard, request.group_id.clone(), async move |_, host| {
-        match host.park(move |coordinator, now, ticket| coordinator.sync(now, ticket, &request)).await? {
+    at_coordinator(shard, request.group_id.clone(), async move |owner, host| {
+        let image = owner.metadata.image();
+        match host
+            .park(move |coordinator, now, ticket| coordinator.sync(now, ticket, &request, &Topics(&image)))
+            .await?
+        {
             Answer::Sync(response) => Ok(response),
             Answer::Join(_) => unreachable!("a sync's ticket gets a sync's answer"),
         }
@@ -71,16 +71,17 @@ pub async fn sync(shard: &Shard, request: SyncGroupRequest) -> Result<SyncGroupR
 }
 
 pub async fn heartbeat(shard: &Shard, request: HeartbeatRequest) -> Result<ErrorCode, ErrorCode> {
-    at_coordinator(shard, request.group_id.clone(), async move |_, host| {
-        host.apply(|coordinator, now| coordinator.heartbeat(now, &request))
+    at_coordinator(shard, request.group_id.clone(), async move |owner, host| {
+        host.apply(|coordinator, now| coordinator.heartbeat(now, &request, &Topics(&owner.metadata.image())))
     })
     .await
 }
 
 /// Gives one code for each of `leavers`.
 pub async fn leave(shard: &Shard, group: Str, leavers: Vec<MemberIdentity>) -> Result<Vec<ErrorCode>, ErrorCode> {
-    at_coordinator(shard, group.clone(), async move |_, host| {
-        host.commit(host.ask(|coordinator, now| coordinator.leave(now, &group, &leavers))?).await
+    at_coordinator(shard, group.clone(), async move |owner, host| {
+        let image = owner.metadata.image();
+        host.commit(host.ask(move |coordinator, now| coordinator.leave(now, &group, &leavers, &Topics(&image)))?).await
     })
     .await
 }
@@ -91,13 +92,7 @@ pub async fn commit_offsets(shard: &Shard, request: OffsetCommitRequest, version
     let request = Arc::new(request);
     let shared = request.clone();
     let outcome = at_coordinator(shard, request.group_id.clone(), async move |owner, host| {
-        // A commit that cannot complete would also hold up every read of its group's earlier offsets.
-        if !host.has_enough_replicas() {
-            return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
-        }
-        if let Some(store) = owner.partitions.store().filter(|store| !store.has_room()) {
-            host.within_timeout(store.room()).await.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?;
-        }
+        host.ready_to_write().await?;
         let uncommitted = host.ask(|coordinator, now| {
             coordinator.commit_offsets(now, &shared, version, &Topics(&owner.metadata.image()))
         });
@@ -106,15 +101,38 @@ pub async fn commit_offsets(shard: &Shard, request: OffsetCommitRequest, version
     outcome.await.unwrap_or_else(|code| refuse_commit(&request, version, &Topics(&shard.metadata.image()), code))
 }
 
+/// Resolves when the offsets are committed to the log. They take effect only if the transaction commits too.
+pub async fn commit_in_transaction(
+    shard: &Shard,
+    request: TxnOffsetCommitRequest,
+    version: i16,
+) -> TxnOffsetCommitResponse {
+    let request = Arc::new(request);
+    let shared = request.clone();
+    let outcome = at_coordinator(shard, request.group_id.clone(), async move |owner, host| {
+        let producer = ProducerRef { id: shared.producer_id, epoch: shared.producer_epoch };
+        host.ready_to_write().await?;
+        transactions::clear_offsets(owner, host.partition(), &shared.transactional_id, producer, version).await?;
+        // Nothing may be awaited in between, or the transaction's marker could come first.
+        let uncommitted = host.ask(|coordinator, now| {
+            coordinator.commit_in_transaction(now, &shared, version, &Topics(&owner.metadata.image()))
+        });
+        host.commit(uncommitted?).await
+    });
+    outcome.await.unwrap_or_else(|code| refuse_txn_commit(&request, version, &Topics(&shard.metadata.image()), code))
+}
+
 pub async fn fetch_offsets(
     shard: &Shard,
     request: OffsetFetchRequestGroup,
     version: i16,
+    require_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
     at_coordinator(shard, request.group_id.clone(), async move |owner, host| {
         let image = owner.metadata.image();
-        host.commit(host.ask(move |coordinator, _| coordinator.fetch_offsets(&request, version, &Topics(&image)))?)
-            .await
+        let fetched = host
+            .ask(move |coordinator, _| coordinator.fetch_offsets(&request, require_stable, version, &Topics(&image)));
+        host.commit(fetched?).await?
     })
     .await
 }
@@ -140,8 +158,8 @@ pub async fn delete_offsets(
     .await
 }
 
-/// `None` if there is no such group.
-pub async fn describe(shard: &Shard, group: Str) -> Result<Option<DescribedGroup>, ErrorCode> {
+/// The inner `Err` says why there is no such classic group.
+pub async fn describe(shard: &Shard, group: Str) -> Result<Result<DescribedGroup, Str>, ErrorCode> {
     at_coordinator(shard, group.clone(), async move |_, host| {
         host.commit(host.ask(|coordinator, _| coordinator.describe(&group))?).await
     })
@@ -156,13 +174,5 @@ pub async fn list(shard: &Shard) -> Result<Vec<ListedGroup>, ErrorCode> {
 
 /// The groups of this shard alone.
 pub async fn list_here(shard: Rc<Shard>) -> Result<Vec<ListedGroup>, ErrorCode> {
-    let mut groups = Vec::new();
-    for host in hosts(&shard) {
-        host.loaded().await?;
-        // As in Kafka, a partition that is offline hides only its own groups.
-        if let Ok(uncommitted) = host.ask(|coordinator, _| coordinator.list()) {
-            groups.extend(host.commit(uncommitted).await?);
-        }
-    }
-    Ok(groups)
+    shard.groups.hosts.list(&shard, Coordinator::list).await
 }

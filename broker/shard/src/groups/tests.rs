@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::pin::pin;
 use std::time::Duration;
 
-use bobbin_cluster::{Growth, NewTopic, TopicRef};
+use bobbin_cluster::{Growth, NewTopic, OFFSETS_TOPIC, TopicRef};
 use bobbin_protocol::Str;
 use bobbin_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use bobbin_protocol::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
@@ -69,12 +69,12 @@ impl World {
 
     fn offsets(&self, group: &'static str) -> Result<Vec<i64>, ErrorCode> {
         let request = OffsetFetchRequestGroup { group_id: group.into(), topics: None, ..Default::default() };
-        let topics = self.sim.block_on(fetch_offsets(self.shard(), request, 9))?;
+        let topics = self.sim.block_on(fetch_offsets(self.shard(), request, 9, false))?;
         Ok(topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.committed_offset).collect())
     }
 
     fn partition_of(&self, group: &str) -> Rc<crate::Partition> {
-        let route = route(self.shard(), group).unwrap();
+        let route = hosting::route::<Coordinator>(self.shard(), group).unwrap();
         self.node.shards[route.shard.index()].partitions.at(route).unwrap()
     }
 
@@ -237,7 +237,7 @@ fn a_coordinator_has_a_task_only_while_it_has_groups() {
     let world = World::new(0, 1, &[("offsets.retention.check.interval.ms", "1000")]);
     let tasks = || -> usize {
         let tasks_of = |shard: &Rc<Shard>| {
-            shard.groups.hosts.borrow().values().map(|host| Rc::strong_count(host) - 1).sum::<usize>()
+            shard.groups.hosts.by_partition.borrow().values().map(|host| Rc::strong_count(host) - 1).sum::<usize>()
         };
         world.node.shards.iter().map(tasks_of).sum()
     };
@@ -284,7 +284,7 @@ fn an_acknowledged_deletion_survives_power_loss() {
         assert_eq!(world.sim.block_on(commit(world.shard(), "g", 40, 5)), Ok(()));
         assert_eq!(world.sim.block_on(delete(world.shard(), "g".into())), Ok(()));
         world.lose_power(2);
-        assert_eq!(world.sim.block_on(describe(world.shard(), "g".into())), Ok(None));
+        assert_eq!(world.sim.block_on(describe(world.shard(), "g".into())).map(Result::ok), Ok(None));
     }
 }
 
@@ -355,7 +355,8 @@ fn a_deleted_group_stays_gone_when_its_tombstones_are_cleaned_away_ahead_of_the_
         reads.set(reads.get() + 1);
         true
     };
-    let mut load = pin!(load::replay(&*world.shard().env.runtime, &partition, count_read));
+    let mut load =
+        pin!(hosting::load::replay::<bobbin_coordinator::Replay>(&*world.shard().env.runtime, &partition, count_read));
     while reads.get() < 2 {
         assert!(load.as_mut().now_or_never().is_none());
         world.sim.run_steps(1);

@@ -18,13 +18,14 @@ use futures_channel::oneshot;
 
 use super::{Partition, PartitionError};
 use crate::Shard;
+use crate::transactions::Permit;
 
 /// On the spot, a batch may decompress to this many times its size, up to the second figure. So the time that a request
 /// takes from other clients is in proportion to its bytes, however many compression bombs it holds.
 const PROMPT_INFLATION: usize = 64;
 const PROMPT_DECOMPRESSED_MAX_BYTES: usize = 8 << 20;
 
-type Outcome = Result<Appended, PartitionError>;
+pub(crate) type Outcome = Result<Appended, PartitionError>;
 
 /// What a batch's treatment takes from the request that brought it.
 #[derive(Clone, Copy)]
@@ -43,6 +44,11 @@ pub(crate) enum Admission {
 }
 
 impl Admission {
+    /// Hands the outcome to `receiver`, whose client may have gone.
+    pub async fn forward(self, receiver: oneshot::Sender<Outcome>) {
+        let _ = receiver.send(self.outcome().await);
+    }
+
     pub async fn outcome(self) -> Outcome {
         match self {
             Admission::Decided(outcome) => outcome,
@@ -58,11 +64,18 @@ pub(super) struct Backlog(RefCell<VecDeque<Waiting>>);
 struct Waiting {
     records: Bytes,
     origin: Origin,
+    permit: Option<Rc<Permit>>,
     outcome: oneshot::Sender<Outcome>,
 }
 
-/// Validates and appends a batch, now or after those before it.
-pub(crate) fn admit(shard: &Rc<Shard>, partition: &Rc<Partition>, records: Bytes, origin: Origin) -> Admission {
+/// Validates and appends a batch, now or after those before it. A transactional one needs a `permit`.
+pub(crate) fn admit(
+    shard: &Rc<Shard>,
+    partition: &Rc<Partition>,
+    records: Bytes,
+    origin: Origin,
+    permit: Option<Rc<Permit>>,
+) -> Admission {
     if let Err(error) = check(partition, origin) {
         return Admission::Decided(Err(error));
     }
@@ -73,11 +86,11 @@ pub(crate) fn admit(shard: &Rc<Shard>, partition: &Rc<Partition>, records: Bytes
         let max_decompressed_bytes = (records.len() * PROMPT_INFLATION).min(PROMPT_DECOMPRESSED_MAX_BYTES);
         match validate(shard, records.clone(), &Rules { max_decompressed_bytes, ..rules }, origin) {
             Err(error) if error.code() == ErrorCode::MESSAGE_TOO_LARGE => is_slow = true,
-            valid => return Admission::Decided(valid.and_then(|valid| partition.append(&valid.bytes))),
+            valid => return Admission::Decided(valid.and_then(|valid| append(partition, &valid, permit.as_deref()))),
         }
     }
     let (outcome, receiver) = oneshot::channel();
-    partition.backlog.0.borrow_mut().push_back(Waiting { records, origin, outcome });
+    partition.backlog.0.borrow_mut().push_back(Waiting { records, origin, permit, outcome });
     if first {
         let priority = if is_slow { Priority::Background } else { Priority::Foreground };
         shard.env.runtime.spawn(priority, Box::pin(drain(shard.clone(), partition.clone())));
@@ -93,13 +106,23 @@ async fn drain(shard: Rc<Shard>, partition: Rc<Partition>) {
         // The client may have gone, and its batch counts all the same.
         let _ = next.outcome.send(valid.and_then(|valid| {
             check(&partition, next.origin)?;
-            partition.append(&valid.bytes)
+            append(&partition, &valid, next.permit.as_deref())
         }));
         if partition.backlog.0.borrow().is_empty() {
             return;
         }
         shard.env.runtime.yield_now().await;
     }
+}
+
+fn append(partition: &Partition, valid: &Valid, permit: Option<&Permit>) -> Outcome {
+    if valid.header.is_transactional() {
+        // Its request named no transactional id.
+        let permit =
+            permit.ok_or(PartitionError::Transaction(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, None))?;
+        permit.check_batch(valid.header.base_sequence)?;
+    }
+    partition.append(&valid.bytes)
 }
 
 fn check(partition: &Partition, origin: Origin) -> Result<(), PartitionError> {
@@ -111,7 +134,6 @@ fn check(partition: &Partition, origin: Origin) -> Result<(), PartitionError> {
 
 fn validate(shard: &Shard, records: Bytes, rules: &Rules, origin: Origin) -> Result<Valid, PartitionError> {
     match batch::validate(records, rules, origin.version, shard.env.runtime.wall_clock_ms()) {
-        Ok(valid) if valid.header.is_transactional() => Err(PartitionError::NoTransaction),
         Ok(valid) => Ok(valid),
         Err(mut rejection) => {
             rejection.record_errors.truncate(origin.max_record_errors);

@@ -1,7 +1,7 @@
 //! Why an operation on a partition failed, and what Kafka calls that.
 
-use bobbin_protocol::ErrorCode;
 use bobbin_protocol::batch::Rejection;
+use bobbin_protocol::{ErrorCode, Str};
 use bobbin_storage::{LogError, SequenceError};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -11,9 +11,9 @@ pub enum PartitionError {
     NotLeader,
     #[error("the batch is not valid: {}", .0.code)]
     Rejected(Box<Rejection>),
-    /// No marker would ever commit or abort it.
-    #[error("the batch is transactional, and its producer has no open transaction")]
-    NoTransaction,
+    /// Nothing was appended. The code and the message are those that the request's version expects.
+    #[error("the batch is not known to be part of an open transaction: {0}")]
+    Transaction(ErrorCode, Option<Str>),
     /// Nothing was appended.
     #[error("fewer replicas are in sync than min.insync.replicas asks for")]
     NotEnoughReplicas,
@@ -31,12 +31,16 @@ impl PartitionError {
                 ErrorCode::NOT_LEADER_OR_FOLLOWER
             }
             Self::Log(LogError::Invalid(_)) => ErrorCode::INVALID_RECORD,
-            Self::NoTransaction => ErrorCode::INVALID_TXN_STATE,
+            Self::Transaction(code, _) => *code,
             Self::NotEnoughReplicas => ErrorCode::NOT_ENOUGH_REPLICAS,
             Self::TimedOut => ErrorCode::REQUEST_TIMED_OUT,
             Self::Rejected(rejection) => rejection.code,
             Self::Log(LogError::Sequence(SequenceError::OutOfOrder { .. })) => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
             Self::Log(LogError::Sequence(SequenceError::StaleEpoch { .. })) => ErrorCode::INVALID_PRODUCER_EPOCH,
+            Self::Log(LogError::Sequence(SequenceError::StaleCoordinator { .. })) => {
+                ErrorCode::TRANSACTION_COORDINATOR_FENCED
+            }
+            Self::Log(LogError::Sequence(SequenceError::InTransaction { .. })) => ErrorCode::INVALID_TXN_STATE,
             Self::Log(LogError::OutOfRange) => ErrorCode::OFFSET_OUT_OF_RANGE,
             Self::Log(LogError::BatchLargerThanSegment) => ErrorCode::RECORD_LIST_TOO_LARGE,
             Self::Log(

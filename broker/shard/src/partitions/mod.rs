@@ -18,7 +18,7 @@ use bobbin_storage::env::Priority;
 use bobbin_storage::{LogError, Store};
 use rustc_hash::FxHashMap;
 
-pub(crate) use admission::{Admission, Origin, admit};
+pub(crate) use admission::{Admission, Origin, Outcome, admit};
 pub use error::PartitionError;
 pub use partition::Partition;
 pub(crate) use placement::{Editing, apply, missing, prepare, set_aside_if_replaced};

@@ -102,6 +102,12 @@ impl Partition {
         self.resigned_at.get().unwrap_or_else(|| self.log.committed_offset())
     }
 
+    /// Every transaction below this has ended, and `read_committed` consumers stop here. It moves only when the high
+    /// watermark or the log's start does.
+    pub fn last_stable_offset(&self) -> Offset {
+        self.log.last_stable_offset().min(self.high_watermark())
+    }
+
     /// False while a new leader's high watermark may be below one that its predecessor showed (KIP-207).
     pub fn knows_high_watermark(&self) -> bool {
         self.leading().is_none_or(|leading| leading.rules().knows_high_watermark())
@@ -166,6 +172,10 @@ impl Partition {
 
     pub(crate) fn leader(&self) -> Option<NodeId> {
         self.term.leader
+    }
+
+    pub(crate) fn topic_name(&self) -> &Str {
+        &self.topic_name
     }
 
     pub(crate) fn is_internal(&self) -> bool {

@@ -116,7 +116,7 @@ impl Link {
 async fn run(shard: Rc<Shard>, link: Rc<Link>) {
     let (runtime, mut pause) = (&shard.env.runtime, RETRY_MIN);
     while let Some(node) = link.live_node(&shard).await {
-        match connect(&shard, &node, link.target.shard).await {
+        match connect(&shard, &node, Purpose::Replication { from: shard.id, to: link.target.shard }).await {
             Ok(channel) if link.is_retired.get() => channel.close(),
             Ok(channel) => {
                 let opened_at = runtime.now();
@@ -136,12 +136,13 @@ async fn run(shard: Rc<Shard>, link: Rc<Link>) {
     }
 }
 
-async fn connect(shard: &Rc<Shard>, node: &Node, to: ShardId) -> Result<Channel, String> {
+/// Opens a channel to the run of a broker that has registered as `node`.
+pub(crate) async fn connect(shard: &Rc<Shard>, node: &Node, purpose: Purpose) -> Result<Channel, String> {
     let listener = shard.settings.current().inter_broker_listener();
     let endpoint = node.endpoints.iter().find(|endpoint| endpoint.listener == listener);
     let endpoint = endpoint.ok_or_else(|| format!("it has no listener named {listener}"))?;
     let address = Address { host: endpoint.host.clone(), port: endpoint.port };
-    let connected = wire::connect(shard, &address, Some(node.id), Purpose::Replication { from: shard.id, to }).await;
+    let connected = wire::connect(shard, &address, Some(node.id), purpose).await;
     let channel = connected.map_err(|error| error.to_string())?;
     if channel.peer().run_id != node.run_id {
         return Err("the process that answers is not the one that registered".into());

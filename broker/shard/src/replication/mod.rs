@@ -33,6 +33,7 @@ pub(crate) use following::Following;
 pub use inlet::accept;
 pub(crate) use inlet::send_reports;
 pub(crate) use leading::Leading;
+pub(crate) use link::connect;
 pub(crate) use reports::{report_losses, report_repairs};
 
 /// One shard's part in replication.

@@ -122,8 +122,8 @@ async fn accept_nodes(listener: Rc<Listener>, port: u16, shards: Vec<Rc<Shard>>)
         let (stream, owners) = (listener.accept().await, shards.clone());
         let greeting = async move {
             let Ok(hello) = wire::read_hello(&*stream).await else { return };
-            let is_replication = matches!(hello.purpose(), Purpose::Replication { .. });
-            assert_eq!(is_replication, port == BROKER_PORT, "{hello:?} came to the wrong listener");
+            let is_for_broker = !matches!(hello.purpose(), Purpose::Quorum | Purpose::Session);
+            assert_eq!(is_for_broker, port == BROKER_PORT, "{hello:?} came to the wrong listener");
             wire::accept(owners.get(hello.shard().index()).unwrap_or(&owners[0]), stream, hello);
         };
         shards[0].env.runtime.spawn(Priority::Foreground, Box::pin(greeting));

@@ -60,6 +60,7 @@ impl Hello {
             (0, ..) => Purpose::Quorum,
             (1, ..) => Purpose::Session,
             (2, from, to) => Purpose::Replication { from: ShardId(from), to: ShardId(to) },
+            (3, from, to) => Purpose::Transactions { from: ShardId(from), to: ShardId(to) },
             _ => return None,
         };
         Some(Hello { versions, from, expected: (expected >= 0).then_some(NodeId(expected)), purpose })
@@ -73,7 +74,7 @@ impl Hello {
     pub fn shard(&self) -> ShardId {
         match self.purpose {
             Purpose::Quorum | Purpose::Session => ShardId::FIRST,
-            Purpose::Replication { to, .. } => to,
+            Purpose::Replication { to, .. } | Purpose::Transactions { to, .. } => to,
         }
     }
 
@@ -82,6 +83,7 @@ impl Hello {
             Purpose::Quorum => (0, ShardId::FIRST),
             Purpose::Session => (1, ShardId::FIRST),
             Purpose::Replication { from, .. } => (2, from),
+            Purpose::Transactions { from, .. } => (3, from),
         };
         framed(|out| {
             out.put_i16(Hello::KEY);

@@ -1,7 +1,8 @@
 //! How nodes talk to each other: ordered, typed messages over byte streams.
 //!
 //! A node connects to a listener as a client would, and its first request is a [`Hello`]. Once that is welcomed, the
-//! connection is a [`Channel`]. What travels on it is up to the quorum, the sessions and replication.
+//! connection is a [`Channel`]. What travels on it is up to the quorum, the sessions, replication
+//! and transactions.
 //!
 //! Read [`Channel`] first, then `handshake.rs`.
 
@@ -67,4 +68,6 @@ pub enum Purpose {
     Session,
     /// From a shard that leads partitions to a shard that follows them.
     Replication { from: ShardId, to: ShardId },
+    /// From a shard that has markers to write, or writes to check, to a shard that can do so.
+    Transactions { from: ShardId, to: ShardId },
 }

@@ -46,7 +46,7 @@ pub fn send(
     index: i32,
     records: Bytes,
 ) -> impl Future<Output = Result<Offset, PartitionError>> + use<> {
-    let receipts = produce::start(shard, [Batch { route: route(shard, index), records }].into(), TERMS);
+    let receipts = produce::start(shard, [Batch { route: route(shard, index), records }].into(), TERMS, None);
     async move { Ok(receipts.await.remove(0).stored?.base_offset) }
 }
 
@@ -55,7 +55,7 @@ pub fn want(shard: &Shard, index: i32, offset: i64) -> Want {
 }
 
 pub fn limits(min_bytes: usize, max_wait: Duration) -> Limits {
-    Limits { max_bytes: 50 << 20, min_bytes, max_wait }
+    Limits { max_bytes: 50 << 20, min_bytes, max_wait, is_read_committed: false }
 }
 
 /// The sequence number at each offset of a partition.

@@ -136,8 +136,12 @@ impl Rig {
         builder.push(0, Some(&number.to_be_bytes()), Some(&vec![7; size_bytes]), &[]);
         let shards = &self.machine(node).running().unwrap().shards;
         let route = Route::to_leader(shards[0].metadata.image().topic(TOPIC).unwrap(), index, NodeId(node)).unwrap();
-        let receipts =
-            produce::start(&shards[route.shard.index()], [Batch { route, records: builder.finish() }].into(), terms);
+        let receipts = produce::start(
+            &shards[route.shard.index()],
+            [Batch { route, records: builder.finish() }].into(),
+            terms,
+            None,
+        );
         async move { receipts.await.remove(0).stored.map(|stored| stored.base_offset.0).map_err(|error| error.code()) }
     }
 

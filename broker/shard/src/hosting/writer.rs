@@ -1,9 +1,8 @@
 //! Appends a coordinator's records to its partition.
 
-use bobbin_coordinator::{Coordinator, Mark};
+use bobbin_coordinator::{Mark, Outbox, Written};
 use bobbin_protocol::Offset;
 use bobbin_protocol::batch::{BatchBuilder, Compression, HEADER_BYTES};
-use bobbin_settings::{BrokerSettings, keys};
 
 use crate::{Partition, PartitionError};
 
@@ -28,36 +27,38 @@ fn max_batch_bytes(partition: &Partition) -> usize {
 
 impl Writer {
     /// A writer for a coordinator that was loaded from everything below `end`.
-    pub fn new(settings: &BrokerSettings, end: Offset) -> Writer {
-        let compression = match settings.get(&keys::OFFSETS_TOPIC_COMPRESSION_CODEC) {
-            1 => Compression::Gzip,
-            2 => Compression::Snappy,
-            3 => Compression::Lz4,
-            4 => Compression::Zstd,
-            _ => Compression::None,
-        };
+    pub fn new(compression: Compression, end: Offset) -> Writer {
         Writer { compression, appended: (Mark::default(), end) }
     }
 
     /// Appends what the coordinator has written since the last call, in as few batches as will hold it.
-    pub fn flush(&mut self, source: &mut Coordinator, target: &Partition, now_ms: i64) -> Result<(), PartitionError> {
+    pub fn flush<A>(&mut self, source: &mut Outbox<A>, target: &Partition, now_ms: i64) -> Result<(), PartitionError> {
         if source.written() == self.appended.0 {
             return Ok(());
         }
         let max_batch_bytes = max_batch_bytes(target);
         let mut batch = BatchBuilder::new(self.compression);
-        let mut outcome = Ok(());
-        source.drain_records(|key, value| {
+        let (mut outcome, mut batch_transaction) = (Ok(()), None);
+        source.drain_records(|Written { key, value, transaction }| {
             let record_bytes = key.len() + value.map_or(0, <[u8]>::len) + RECORD_OVERHEAD_BYTES;
-            if outcome.is_ok() && !batch.is_empty() && batch.len() + record_bytes > max_batch_bytes {
+            let fits = transaction == batch_transaction && batch.len() + record_bytes <= max_batch_bytes;
+            if outcome.is_ok() && !batch.is_empty() && !fits {
                 outcome = target.append(&batch.finish()).map(drop);
             }
             if outcome.is_ok() {
+                if batch.is_empty() {
+                    batch_transaction = transaction;
+                    batch.in_transaction(transaction);
+                }
                 batch.push(now_ms, Some(key), value, &[]);
             }
         });
         outcome?;
-        self.appended = (source.written(), target.append(&batch.finish())?.end_offset);
+        // A marker is counted, and is in the log already.
+        if !batch.is_empty() {
+            target.append(&batch.finish())?;
+        }
+        self.appended = (source.written(), target.log().end_offset());
         Ok(())
     }
 

@@ -1,13 +1,14 @@
-//! Reads a partition of `__consumer_offsets` back.
+//! Reads a coordinator's partition back.
 
 use std::ops::ControlFlow;
 
-use bobbin_coordinator::{RecordError, Replay};
+use bobbin_coordinator::RecordError;
 use bobbin_protocol::Offset;
-use bobbin_protocol::batch::{BatchError, BatchHeader, batches, for_each_record};
+use bobbin_protocol::batch::{BatchError, BatchHeader, Marker, batches, for_each_record};
 use bobbin_storage::env::Runtime;
 use bobbin_storage::{LogError, ReadRequest};
 
+use super::Replay;
 use crate::{Partition, PartitionError};
 
 /// A few thousand records: the replay of one read holds the core for about a millisecond.
@@ -18,7 +19,7 @@ const MAX_DECOMPRESSED_BYTES: usize = 128 << 20;
 const LASTING_TOMBSTONE_MS: i64 = 3_600_000;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum LoadError {
+pub(crate) enum LoadError {
     #[error(transparent)]
     Partition(#[from] PartitionError),
     #[error("the batch after offset {after} cannot be read: {source}")]
@@ -26,11 +27,11 @@ pub(super) enum LoadError {
 }
 
 /// Replays the whole log, and returns its end too. Stops early once `wanted` says no.
-pub(super) async fn replay(
+pub(crate) async fn replay<R: Replay>(
     runtime: &dyn Runtime,
     partition: &Partition,
     wanted: impl Fn() -> bool,
-) -> Result<(Replay, Offset), LoadError> {
+) -> Result<(R, Offset), LoadError> {
     loop {
         let size_bytes = partition.log().size_bytes();
         let replayed = replay_once(runtime, partition, &wanted).await?;
@@ -43,17 +44,17 @@ pub(super) async fn replay(
     }
 }
 
-async fn replay_once(
+async fn replay_once<R: Replay>(
     runtime: &dyn Runtime,
     partition: &Partition,
     wanted: impl Fn() -> bool,
-) -> Result<(Replay, Offset), LoadError> {
+) -> Result<(R, Offset), LoadError> {
     // An earlier coordinator may have acknowledged records above the high watermark that this node knows of, and may
     // have left others that are not committed. Nothing tells them apart, so all must be committed before any is shown.
     let end = partition.log().end_offset();
     partition.committed(end).await?;
     partition.health()?;
-    let mut reader = Reader::default();
+    let mut reader = Reader::<R>::default();
     while reader.next.max(partition.log().start_offset()) < end {
         if !wanted() {
             return Err(PartitionError::NotLeader.into());
@@ -72,23 +73,21 @@ async fn replay_once(
         runtime.yield_now().await;
     }
     if let Some((offset, error)) = reader.first_skipped {
-        let (partition, count) = (partition.id().index, reader.skipped);
-        tracing::warn!(
-            "skipped {count} records of __consumer_offsets-{partition}; the first, at offset {offset}, because {error}"
-        );
+        let count = reader.skipped;
+        tracing::warn!("skipped {count} records of {partition}; the first, at offset {offset}, because {error}");
     }
     Ok((reader.replay, end))
 }
 
 #[derive(Default)]
-struct Reader {
-    replay: Replay,
+struct Reader<R> {
+    replay: R,
     next: Offset,
     skipped: u64,
     first_skipped: Option<(Offset, RecordError)>,
 }
 
-impl Reader {
+impl<R: Replay> Reader<R> {
     fn take(&mut self, bytes: &[u8], from: Offset) -> Result<(), BatchError> {
         for batch in batches(bytes) {
             let (header, batch) = batch?;
@@ -100,14 +99,20 @@ impl Reader {
     }
 
     fn take_batch(&mut self, header: &BatchHeader, batch: &[u8], from: Offset) -> Result<(), BatchError> {
-        // Offsets in a transaction count only once it commits, and this broker runs none.
-        if header.record_count == 0 || header.is_control() || header.is_transactional() {
+        if let Some(marker) = Marker::parse(header, batch) {
+            self.replay.marker(marker.producer.id, marker.is_commit);
+        } else if header.is_control() && header.record_count == 0 {
+            // Compaction empties a marker only once its records are gone, so any that were read before that are void.
+            self.replay.marker(header.producer_id, false);
+        }
+        if header.record_count == 0 || header.is_control() {
             return Ok(());
         }
+        let transaction = header.is_transactional().then_some(header.producer_id);
         for_each_record(batch, MAX_DECOMPRESSED_BYTES, |record| {
-            // The checksum held, so an odd record is a foreign one. It must not take every group here offline.
+            // The checksum held, so an odd record is a foreign one. It must not take the whole coordinator offline.
             if record.offset >= from
-                && let Err(error) = self.replay.apply(record.key, record.value)
+                && let Err(error) = self.replay.record(transaction, record.key, record.value)
             {
                 self.skipped += 1;
                 self.first_skipped.get_or_insert((record.offset, error));
@@ -142,7 +147,7 @@ mod tests {
         batch
     }
 
-    fn group_names(reader: Reader) -> Vec<String> {
+    fn group_names(reader: Reader<bobbin_coordinator::Replay>) -> Vec<String> {
         let coordinator = reader.replay.finish(Config::default(), Now { monotonic: Duration::ZERO, wall_clock_ms: 0 });
         coordinator.list().reply.iter().map(|group| group.group_id.to_string()).collect()
     }

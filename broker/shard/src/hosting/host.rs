@@ -5,21 +5,21 @@
 
 use std::cell::{Cell, RefCell};
 use std::pin::pin;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use bobbin_coordinator::{Answer, Config, Coordinator, Held, Now, Ticket};
+use bobbin_coordinator::{Held, Now, Ticket};
 use bobbin_protocol::{ErrorCode, Offset};
-use bobbin_settings::{BrokerSettings, keys};
+use bobbin_settings::BrokerSettings;
 use bobbin_storage::env::{Priority, Runtime, Signal};
 use futures_channel::oneshot;
 use futures_util::future::{Either, select};
 use rustc_hash::FxHashMap;
 
-use super::catalog::Topics;
+use super::Hosted;
 use super::load::{self, LoadError};
 use super::writer::{Writer, max_record_bytes};
+use crate::waiting::either;
 use crate::{Partition, PartitionError, Route, Shard};
 
 /// After a failed write, the next request reloads. This keeps a full disk from turning each into a replay of the log.
@@ -27,47 +27,50 @@ const RELOAD_PAUSE: Duration = Duration::from_secs(1);
 /// A log that could not be read is unlikely to mend soon, and each attempt logs an error.
 const FAILED_LOAD_PAUSE: Duration = Duration::from_secs(30);
 
-pub(super) struct Host {
+pub(crate) struct Host<M: Hosted> {
+    shard: Weak<Shard>,
     runtime: Rc<dyn Runtime>,
-    settings: Arc<BrokerSettings>,
+    patience: Duration,
     route: Route,
     partition: Rc<Partition>,
-    state: RefCell<State>,
+    state: RefCell<State<M>>,
     /// The state or the coordinator's deadline has changed.
     changed: Signal,
+    /// Apart from `changed`, which would wake every marker in flight with each request.
+    ended: Signal,
     keeping_time: Cell<bool>,
 }
 
-enum State {
+enum State<M: Hosted> {
     Loading,
-    Serving(Box<Serving>),
+    Serving(Box<Serving<M>>),
     Gone { replace_at: Duration },
 }
 
-struct Serving {
-    coordinator: Coordinator,
+struct Serving<M: Hosted> {
+    coordinator: M,
     writer: Writer,
-    /// Joins and syncs that wait for other members. Dropping a sender tells its request that the coordinator is gone.
-    parked: FxHashMap<Ticket, oneshot::Sender<Uncommitted<Answer>>>,
+    /// Requests that wait for other events. Dropping a sender tells its request that the coordinator is gone.
+    parked: FxHashMap<Ticket, oneshot::Sender<Uncommitted<M::Answer>>>,
     tickets_issued: u64,
 }
 
 /// A reply that may be sent once everything below `end` is committed.
-pub(super) struct Uncommitted<T> {
+pub(crate) struct Uncommitted<T> {
     reply: T,
     end: Offset,
 }
 
-impl Serving {
+impl<M: Hosted> Serving<M> {
     fn locate<T>(writer: &Writer, held: Held<T>) -> Uncommitted<T> {
         Uncommitted { reply: held.reply, end: writer.end_of(held.after) }
     }
 
     fn deliver_answers(&mut self) {
-        for (ticket, held) in self.coordinator.drain_answers() {
+        for (ticket, held) in self.coordinator.outbox().drain_answers() {
             if let Some(waiter) = self.parked.remove(&ticket) {
                 // Its connection may have closed.
-                let _ = waiter.send(Serving::locate(&self.writer, held));
+                let _ = waiter.send(Self::locate(&self.writer, held));
             }
         }
         if self.parked.is_empty() {
@@ -76,16 +79,18 @@ impl Serving {
     }
 }
 
-impl Host {
+impl<M: Hosted> Host<M> {
     /// Starts to load in the background.
-    pub fn load(shard: &Rc<Shard>, route: Route, partition: Rc<Partition>) -> Rc<Host> {
+    pub(super) fn load(shard: &Rc<Shard>, route: Route, partition: Rc<Partition>) -> Rc<Host<M>> {
         let host = Rc::new(Host {
+            shard: Rc::downgrade(shard),
             runtime: shard.env.runtime.clone(),
-            settings: shard.settings.current(),
+            patience: M::patience(&shard.settings.current()),
             route,
             partition,
             state: RefCell::new(State::Loading),
             changed: Signal::default(),
+            ended: Signal::default(),
             keeping_time: Cell::new(false),
         });
         host.runtime.spawn(Priority::Background, Box::pin(host.clone().finish_loading(shard.clone())));
@@ -96,18 +101,18 @@ impl Host {
         match load::replay(&*self.runtime, &self.partition, || self.is_loading()).await {
             _ if !self.is_loading() => {}
             Ok((replay, end)) => {
-                let coordinator = replay.finish(self.config(), self.now());
-                let writer = Writer::new(&self.settings, end);
+                let settings = shard.settings.current();
+                let coordinator = M::restore(replay, self.config(&settings), self.now());
+                let writer = Writer::new(M::compression(&settings), end);
                 let parked = FxHashMap::default();
                 self.enter(State::Serving(Box::new(Serving { coordinator, writer, parked, tickets_issued: 0 })));
-                // This step also starts the timer for restored groups. If it fails, it unloads.
+                // This step also starts the timer for what was restored. If it fails, it unloads.
                 let image = shard.metadata.image();
-                let _ = self.apply(|coordinator, now| coordinator.forget_deleted_topics(now, &Topics(&image)));
+                let _ = self.apply(|coordinator, now| coordinator.resume(now, &image));
             }
             Err(LoadError::Partition(PartitionError::NotLeader)) => self.unload(),
             Err(error) => {
-                let index = self.route.partition.index;
-                tracing::error!("the groups of __consumer_offsets-{index} are offline until it can be read: {error}");
+                tracing::error!("the coordinator of {} is offline until that can be read: {error}", self.partition);
                 self.enter(State::Gone { replace_at: self.runtime.now() + FAILED_LOAD_PAUSE });
             }
         }
@@ -117,8 +122,12 @@ impl Host {
         self.route
     }
 
+    pub fn partition(&self) -> &Rc<Partition> {
+        &self.partition
+    }
+
     /// Whether requests for `partition` still belong here, rather than with a newly loaded coordinator.
-    pub fn stands_for(&self, partition: &Rc<Partition>) -> bool {
+    pub(super) fn stands_for(&self, partition: &Rc<Partition>) -> bool {
         Rc::ptr_eq(&self.partition, partition)
             && !matches!(*self.state.borrow(), State::Gone { replace_at } if replace_at <= self.runtime.now())
     }
@@ -128,20 +137,47 @@ impl Host {
         self.partition.has_min_in_sync()
     }
 
-    /// Takes up the partition's settings anew.
-    pub fn reconfigure(&self) {
+    /// Waits for room in storage. Fails without enough replicas, since a write that cannot complete would also hold up
+    /// every read behind it.
+    pub async fn ready_to_write(&self) -> Result<(), ErrorCode> {
+        if !self.has_enough_replicas() {
+            return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+        }
+        if let Some(store) = self.shard().partitions.store().filter(|store| !store.has_room()) {
+            self.within_timeout(store.room()).await.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?;
+        }
+        Ok(())
+    }
+
+    /// Takes up the node's and the partition's settings anew.
+    pub(super) fn reconfigure(&self, settings: &BrokerSettings) {
         if let State::Serving(serving) = &mut *self.state.borrow_mut() {
-            serving.coordinator.set_config(self.config());
+            serving.coordinator.reconfigure(self.config(settings));
         }
     }
 
     /// Forgets everything. The log holds all that any client has been told.
-    pub fn unload(&self) {
+    pub(super) fn unload(&self) {
         self.enter(State::Gone { replace_at: self.runtime.now() + RELOAD_PAUSE });
     }
 
-    fn enter(&self, state: State) {
+    /// Runs `work` in a task of its own, which takes no further step once this coordinator is gone.
+    pub fn spawn<F: Future<Output = ()> + 'static>(self: &Rc<Self>, work: impl FnOnce(Rc<Shard>, Rc<Self>) -> F) {
+        let (host, work) = (self.clone(), work(self.shard(), self.clone()));
+        let task = async move {
+            let is_gone = || matches!(*host.state.borrow(), State::Gone { .. }).then_some(());
+            either(host.ended.until(is_gone), work).await;
+        };
+        self.runtime.spawn(Priority::Foreground, Box::pin(task));
+    }
+
+    fn shard(&self) -> Rc<Shard> {
+        self.shard.upgrade().expect("a shard outlives its services")
+    }
+
+    fn enter(&self, state: State<M>) {
         self.state.replace(state);
+        self.ended.notify();
         self.changed.notify();
     }
 
@@ -153,29 +189,14 @@ impl Host {
         Now { monotonic: self.runtime.now(), wall_clock_ms: self.runtime.wall_clock_ms() }
     }
 
-    fn config(&self) -> Config {
-        let get = |key| self.settings.get(key);
-        let count = |key| usize::try_from(get(key)).unwrap_or(0);
-        Config {
-            session_timeout_ms: get(&keys::GROUP_MIN_SESSION_TIMEOUT_MS)..=get(&keys::GROUP_MAX_SESSION_TIMEOUT_MS),
-            initial_rebalance_delay: Duration::from_millis(count(&keys::GROUP_INITIAL_REBALANCE_DELAY_MS) as u64),
-            max_members: count(&keys::GROUP_MAX_SIZE),
-            max_offset_metadata_bytes: count(&keys::OFFSET_METADATA_MAX_BYTES),
-            offsets_retention_ms: i64::from(get(&keys::OFFSETS_RETENTION_MINUTES)) * 60_000,
-            retention_check_interval: Duration::from_millis(
-                self.settings.get(&keys::OFFSETS_RETENTION_CHECK_INTERVAL_MS).unsigned_abs(),
-            ),
-            max_record_bytes: max_record_bytes(&self.partition),
-        }
+    fn config(&self, settings: &BrokerSettings) -> M::Config {
+        M::config(settings, max_record_bytes(&self.partition))
     }
 
-    /// Awaits `work` for at most `offsets.commit.timeout.ms`.
+    /// Awaits `work` for at most [`Hosted::patience`].
     pub async fn within_timeout<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         // Polled second, so that work which is already done costs no timer.
-        let timeout = async {
-            let timeout_ms = self.settings.get(&keys::OFFSETS_COMMIT_TIMEOUT_MS);
-            self.runtime.sleep(Duration::from_millis(timeout_ms.unsigned_abs().into())).await;
-        };
+        let timeout = async { self.runtime.sleep(self.patience).await };
         match select(pin!(work), pin!(timeout)).await {
             Either::Left((done, _)) => Some(done),
             Either::Right(_) => None,
@@ -189,12 +210,12 @@ impl Host {
     }
 
     /// Gives the coordinator an event, and carries out what follows from it.
-    pub fn apply<T>(self: &Rc<Self>, event: impl FnOnce(&mut Coordinator, Now) -> T) -> Result<T, ErrorCode> {
+    pub fn apply<T>(self: &Rc<Self>, event: impl FnOnce(&mut M, Now) -> T) -> Result<T, ErrorCode> {
         let now = self.now();
         let earlier_deadline = self.deadline();
         let (output, written) = self.with_serving(|serving| {
             let output = event(&mut serving.coordinator, now);
-            let written = serving.writer.flush(&mut serving.coordinator, &self.partition, now.wall_clock_ms);
+            let written = serving.writer.flush(serving.coordinator.outbox(), &self.partition, now.wall_clock_ms);
             (output, written.map(|()| serving.deliver_answers()))
         })?;
         written.map_err(|error| self.write_failed(&error))?;
@@ -204,23 +225,27 @@ impl Host {
         } else if deadline != earlier_deadline {
             self.changed.notify();
         }
+        M::follow_up(self);
         Ok(output)
     }
 
-    /// Runs a request that is answered at once. Pass the result to [`Host::commit`].
-    pub fn ask<T>(
-        self: &Rc<Self>,
-        request: impl FnOnce(&mut Coordinator, Now) -> Held<T>,
-    ) -> Result<Uncommitted<T>, ErrorCode> {
-        let held = self.apply(request)?;
-        self.with_serving(|serving| Serving::locate(&serving.writer, held))
+    /// Takes from the coordinator what it has left beside its outbox. It may not write.
+    pub fn take<T>(&self, take: impl FnOnce(&mut M) -> T) -> Result<T, ErrorCode> {
+        self.with_serving(|serving| take(&mut serving.coordinator))
     }
 
-    /// Runs a request that may have to wait for other members, and waits for its answer to be safe.
-    pub async fn park(
-        self: &Rc<Self>,
-        request: impl FnOnce(&mut Coordinator, Now, Ticket),
-    ) -> Result<Answer, ErrorCode> {
+    /// Finds the records that a reply depends on.
+    pub fn locate<T>(&self, held: Held<T>) -> Result<Uncommitted<T>, ErrorCode> {
+        self.with_serving(|serving| Serving::<M>::locate(&serving.writer, held))
+    }
+
+    /// Runs a request that is answered at once. Pass the result to [`Host::commit`].
+    pub fn ask<T>(self: &Rc<Self>, request: impl FnOnce(&mut M, Now) -> Held<T>) -> Result<Uncommitted<T>, ErrorCode> {
+        self.locate(self.apply(request)?)
+    }
+
+    /// Runs a request that may have to wait for other events, and waits for its answer to be safe.
+    pub async fn park(self: &Rc<Self>, request: impl FnOnce(&mut M, Now, Ticket)) -> Result<M::Answer, ErrorCode> {
         let (sender, receiver) = oneshot::channel();
         let ticket = self.with_serving(|serving| {
             serving.tickets_issued += 1;
@@ -234,17 +259,17 @@ impl Host {
 
     /// Releases a reply once the records that it depends on are committed. Later requests do not wait for this.
     pub async fn commit<T>(&self, uncommitted: Uncommitted<T>) -> Result<T, ErrorCode> {
-        match self.within_timeout(self.partition.committed(uncommitted.end)).await {
-            Some(Ok(())) => Ok(uncommitted.reply),
-            // The records are in the log and may yet be committed, so the coordinator's state stands.
-            None | Some(Err(PartitionError::NotEnoughReplicas | PartitionError::TimedOut)) => {
-                Err(ErrorCode::COORDINATOR_NOT_AVAILABLE)
-            }
-            Some(Err(error)) => Err(self.write_failed(&error)),
-        }
+        // After a timeout the records are in the log and may yet be committed, so the coordinator's state stands.
+        self.within_timeout(self.committed(uncommitted)).await.unwrap_or(Err(ErrorCode::COORDINATOR_NOT_AVAILABLE))
     }
 
-    fn with_serving<T>(&self, work: impl FnOnce(&mut Serving) -> T) -> Result<T, ErrorCode> {
+    /// The same, however long it takes. An error means that this coordinator is gone.
+    pub async fn committed<T>(&self, uncommitted: Uncommitted<T>) -> Result<T, ErrorCode> {
+        self.partition.committed(uncommitted.end).await.map_err(|error| self.write_failed(&error))?;
+        Ok(uncommitted.reply)
+    }
+
+    fn with_serving<T>(&self, work: impl FnOnce(&mut Serving<M>) -> T) -> Result<T, ErrorCode> {
         match &mut *self.state.borrow_mut() {
             State::Serving(serving) => Ok(work(serving)),
             State::Loading => Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
@@ -255,9 +280,8 @@ impl Host {
     /// The coordinator is now ahead of its log, and only a reload can tell by how much.
     fn write_failed(&self, error: &PartitionError) -> ErrorCode {
         if matches!(*self.state.borrow(), State::Serving(_)) {
-            let index = self.route.partition.index;
             if !matches!(error, PartitionError::NotLeader) {
-                tracing::warn!("reloading the groups of __consumer_offsets-{index}, as a write to it failed: {error}");
+                tracing::warn!("reloading the coordinator of {}, as a write to it failed: {error}", self.partition);
             }
             self.unload();
         }
@@ -268,13 +292,13 @@ impl Host {
         self.with_serving(|serving| serving.coordinator.deadline()).ok().flatten()
     }
 
-    /// Runs for as long as the coordinator has groups.
+    /// Runs for as long as the coordinator has a deadline.
     async fn keep_time(self: Rc<Self>) {
         while let Some(deadline) = self.deadline() {
             let moved = self.changed.until(|| (self.deadline() != Some(deadline)).then_some(()));
             select(self.runtime.sleep_until(deadline), pin!(moved)).await;
             // A failure unloads the coordinator, which ends this loop.
-            let _ = self.apply(Coordinator::expire);
+            let _ = self.apply(M::expire);
         }
         self.keeping_time.set(false);
     }

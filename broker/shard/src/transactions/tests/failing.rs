@@ -1,0 +1,101 @@
+//! Transactions while nodes die.
+
+use futures_util::future::join;
+
+use super::*;
+
+/// Strikes the leader of a partition at evenly spread moments of a transaction, up to its last marker.
+fn strike_at_each_stage(topic: &str, index: i32, strike: fn(&SimMachine)) {
+    const STAGES: u32 = 12;
+    in_both_protocols(|rig, producer| {
+        let mut committed = vec![0];
+        rig.run(producer.transact(0, true)).unwrap();
+        for stage in 0..STAGES {
+            rig.until_ended();
+            let began = rig.sim.now();
+            rig.run(producer.transact(-1, false)).unwrap();
+            let length = (rig.sim.now() - began) * 3 / 2;
+            rig.until_ended();
+            let (number, is_commit) = (stage as i32 + 1, stage % 4 != 1);
+            let saboteur = async {
+                rig.sleep(length * stage / STAGES).await;
+                strike(rig.machine(rig.state(topic, index).leader.unwrap()));
+            };
+            assert_eq!(rig.run(join(producer.transact(number, is_commit), saboteur)).0, Ok(()), "stage {stage}");
+            committed.extend(is_commit.then_some(number));
+            // The next transaction ends without the node that was struck, and so after this one.
+            rig.run(producer.transact(-1, false)).unwrap();
+            rig.recover();
+            rig.until_ended();
+            rig.assert_settled(&committed);
+            assert_eq!(rig.offset(true), Ok(committed[committed.len() - 1].into()), "stage {stage}");
+        }
+    });
+}
+
+#[test]
+fn a_transaction_outlives_its_coordinator() {
+    strike_at_each_stage(TRANSACTIONS_TOPIC, 0, SimMachine::kill);
+}
+
+#[test]
+fn a_transaction_outlives_a_leader_that_falls_silent() {
+    strike_at_each_stage(TOPIC, 1, SimMachine::lose_power);
+}
+
+#[test]
+fn a_transaction_outlives_the_coordinator_of_its_offsets() {
+    strike_at_each_stage(OFFSETS_TOPIC, 0, SimMachine::kill);
+}
+
+#[test]
+fn an_open_transaction_outlives_the_whole_cluster() {
+    in_both_protocols(|rig, producer| {
+        rig.run(producer.transact(1, true)).unwrap();
+        rig.run(producer.transact(2, false)).unwrap();
+        rig.run(producer.write_with_offset(3)).unwrap();
+        (1..=3).for_each(|node| rig.machine(NodeId(node)).lose_power());
+        rig.recover();
+        assert_eq!((rig.committed(1), rig.offset(false)), (vec![1], Ok(1)));
+        rig.run(producer.end(true)).unwrap();
+        rig.until_ended();
+        rig.assert_settled(&[1, 3]);
+        assert_eq!(rig.offset(true), Ok(3));
+    });
+}
+
+#[test]
+fn a_marker_waits_for_enough_replicas_and_is_written_once() {
+    in_both_protocols(|rig, producer| {
+        rig.run(controller::delete_topics(&rig.admin(), vec![bobbin_cluster::TopicRef::Name(TOPIC.into())])).unwrap();
+        rig.create(TOPIC, &[&[1, 2], &[2, 3], &[1, 2]]);
+        rig.run(producer.write(1)).unwrap();
+        rig.machine(NodeId(3)).lose_power();
+        rig.run(producer.end(true)).unwrap();
+        rig.sim.run_for(20 * SECOND);
+        assert_eq!((rig.transaction_state(), rig.committed(0), rig.committed(1)), ("PrepareCommit", vec![1], vec![]));
+        rig.cluster.start();
+        rig.until_ended();
+        rig.assert_settled(&[1]);
+        assert_eq!(rig.partition(TOPIC, 1).high_watermark(), Offset(2));
+    });
+}
+
+#[test]
+fn a_coordinator_with_too_few_replicas_refuses_and_changes_nothing() {
+    use bobbin_coordinator::transactions::{Answer, Request};
+
+    in_both_protocols(|rig, producer| {
+        rig.run(producer.write(1)).unwrap();
+        [2, 3].into_iter().for_each(|node| rig.machine(NodeId(node)).kill());
+        rig.until(|| !rig.partition(TRANSACTIONS_TOPIC, 0).has_min_in_sync());
+        let end = Request::End { producer: producer.current.get(), is_commit: true, is_v2: producer.is_v2 };
+        let (shard, _) = rig.leader(TRANSACTIONS_TOPIC, 0).unwrap();
+        let answer = rig.run(crate::transactions::submit(&shard, ID.into(), end));
+        assert!(matches!(answer, Answer::Refused(ErrorCode::COORDINATOR_NOT_AVAILABLE)));
+        rig.recover();
+        rig.run(producer.end(false)).unwrap();
+        rig.until_ended();
+        rig.assert_settled(&[]);
+    });
+}
