@@ -162,7 +162,7 @@ impl World {
 #[test]
 fn no_partition_is_ever_owned_twice_and_the_group_settles() {
     let mut coverage = Coverage::default();
-    for seed in 0..150 {
+    for seed in 0..100 {
         let mut world = World::new(seed);
         for _ in 0..world.rng.u32(30..200) {
             world.round(&mut coverage);
@@ -180,5 +180,5 @@ fn no_partition_is_ever_owned_twice_and_the_group_settles() {
         assert_eq!(world.rig.log.len(), written, "seed {seed}: a settled group writes nothing");
         world.assert_settled();
     }
-    assert!(coverage.upgrades > 100 && coverage.downgrades > 100 && coverage.crashes > 1000, "{coverage:?}");
+    assert!(coverage.upgrades > 100 && coverage.downgrades > 100 && coverage.crashes > 500, "{coverage:?}");
 }

@@ -139,6 +139,37 @@ fn a_succession_that_a_crash_cuts_short_can_be_tried_again() {
 }
 
 #[test]
+fn a_change_of_subscription_that_a_crash_cuts_short_still_gets_its_assignment() {
+    let mut rig = Rig::new(config());
+    rig.told(&Beat { subscribed_topic_names: Some(vec!["u".into()]), ..joining("b") });
+    rig.told(&joining("a"));
+    let start = rig.log.len();
+    let subscribed_topic_names = Some(vec!["t".into(), "u".into()]);
+    let request =
+        Beat { member_epoch: 3, subscribed_topic_names, topic_partitions: claim(&of_t(0..4)), ..joining("a") };
+    rig.told(&request);
+    let whole = rig.log.clone();
+    for length in start..=whole.len() {
+        rig.log = whole[..length].to_vec();
+        rig.reload();
+        rig.told(&request);
+        assert!(rig.consumers().assignment_epoch > 3, "{length}");
+    }
+}
+
+#[test]
+fn a_load_erases_a_member_that_is_only_partly_written_and_gives_its_share_to_others() {
+    let mut rig = Rig::new(config());
+    rig.told(&joining("a"));
+    rig.told(&joining("b"));
+    rig.log.pop();
+    rig.reload();
+    assert_eq!(rig.told(&beat("a", 2)), (4, None));
+    let live = log::compacted(&rig.log, rig.log.len(), false);
+    assert!(live.iter().filter_map(Entry::record).all(|(key, _)| !key.ends_with(b"b")));
+}
+
+#[test]
 fn a_pattern_follows_topics_as_they_come_grow_and_go() {
     let mut rig = Rig::new(config());
     let request = Beat { subscribed_topic_names: None, subscribed_topic_regex: Some("t.*".into()), ..joining("a") };
