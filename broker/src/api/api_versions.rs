@@ -1,6 +1,6 @@
 //! ApiVersions, versions 0 to 5.
 //!
-//! Features are listed for tools and their operators, at fixed levels: nothing here can be turned on or off.
+//! Features are listed at fixed levels: nothing here can be turned on or off.
 
 use bobbin_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use bobbin_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
@@ -10,13 +10,17 @@ use super::{Answering, Api, Call, ReplyTo, api, served};
 
 pub(super) const API: Api = api!(ApiVersionsRequest, handle);
 
-const FEATURES: [(&str, i16); 3] = [
+const FEATURES: [(&str, i16); 5] = [
     // KIP-966.
     ("eligible.leader.replicas.version", 1),
+    // The consumer group protocol (KIP-848).
+    ("group.version", 1),
     // Voters can be added and removed (KIP-853).
     ("kraft.version", 1),
     // Kafka's 4.4-IV2, the release whose protocol we speak. Our own metadata has its own format.
     ("metadata.version", 33),
+    // Moves the clients that know of it to version 2 of transactions (KIP-890).
+    ("transaction.version", 2),
 ];
 
 async fn handle(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse {

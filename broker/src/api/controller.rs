@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use bobbin_cluster::{Command, Refusal, Reply};
 use bobbin_protocol::{ErrorCode, Str};
+use bobbin_shard::controller::create_internal_topic;
+use bobbin_shard::waiting::within;
 
 use super::{Call, timeout};
 
@@ -30,6 +32,18 @@ pub(super) async fn ask<T>(
 ) -> Result<T, Refusal> {
     let reply = bobbin_shard::controller::ask(&call.shard, command, patience(timeout_ms)).await?;
     expected(reply).ok_or_else(|| Refusal::new(ErrorCode::UNKNOWN_SERVER_ERROR, "The controller's reply is not valid."))
+}
+
+/// Creates a coordinator's topic unless it exists. The error is a message for the client.
+pub(super) async fn ensure_internal_topic(call: &Call, name: &str) -> Result<(), Str> {
+    if call.shard.metadata.image().topic(name).is_some() {
+        return Ok(());
+    }
+    match within(&call.shard.env, AUTO_CREATION_PATIENCE, create_internal_topic(&call.shard, name)).await {
+        Some(Ok(())) => Ok(()),
+        Some(Err(_)) => Err(format!("{name} could not be created. The broker's log says why.").into()),
+        None => Err(format!("{name} is not created yet.").into()),
+    }
 }
 
 /// The code and the message of an outcome. Given no message, a client shows its own for the code.

@@ -14,6 +14,7 @@ mod records;
 #[cfg(test)]
 mod reference;
 mod replicas;
+mod transactions;
 mod view;
 
 use std::cell::RefCell;
@@ -34,6 +35,7 @@ pub(crate) use records::{SessionSlots, Sessions};
 const FAMILIES: &[&[Api]] = &[
     records::APIS,
     groups::APIS,
+    transactions::APIS,
     cluster::APIS,
     replicas::APIS,
     quorum::APIS,

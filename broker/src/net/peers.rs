@@ -25,6 +25,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Admits {
     Nothing,
+    /// Records for followers, and the calls of transactions.
     Replication,
     /// The quorum's channels, and sessions.
     Control,
@@ -45,9 +46,9 @@ impl Admits {
     /// Why a channel for `purpose` does not belong here, if it does not.
     fn objection(self, purpose: Purpose) -> Option<&'static str> {
         match (purpose, self) {
-            (Purpose::Replication { .. }, Admits::Replication) => None,
+            (Purpose::Replication { .. } | Purpose::Transactions { .. }, Admits::Replication) => None,
             (Purpose::Quorum | Purpose::Session, Admits::Control) => None,
-            (Purpose::Replication { .. }, _) => {
+            (Purpose::Replication { .. } | Purpose::Transactions { .. }, _) => {
                 Some("is not the one between brokers. Give all nodes the same inter.broker.listener.name")
             }
             (Purpose::Quorum | Purpose::Session, _) => {

@@ -1,16 +1,15 @@
-//! Requests about the cluster, its topics and its producer ids.
+//! Requests about the cluster and its topics.
 
 mod create_partitions;
 mod create_topics;
 mod delete_topics;
 mod describe_cluster;
 mod describe_topic_partitions;
-mod init_producer_id;
 mod metadata;
 
 use bobbin_protocol::messages::{
     CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest, DescribeClusterRequest,
-    DescribeTopicPartitionsRequest, InitProducerIdRequest, MetadataRequest,
+    DescribeTopicPartitionsRequest, MetadataRequest,
 };
 
 use super::{Api, api};
@@ -20,7 +19,6 @@ pub(super) const APIS: &[Api] = &[
     api!(CreateTopicsRequest, create_topics::handle),
     api!(CreatePartitionsRequest, create_partitions::handle),
     api!(DeleteTopicsRequest, delete_topics::handle),
-    api!(InitProducerIdRequest, init_producer_id::handle),
     api!(DescribeClusterRequest, describe_cluster::handle),
     api!(DescribeTopicPartitionsRequest, describe_topic_partitions::handle),
 ];

@@ -1,17 +1,16 @@
 //! FindCoordinator, versions 0-6.
 //!
-//! Unlike Kafka, the request that creates `__consumer_offsets` waits for it, rather than being told to try again.
-//! Transactions and share groups have no coordinator, and get UNSUPPORTED_VERSION with a message that says so.
+//! Unlike Kafka, the request that creates `__consumer_offsets` or `__transaction_state` waits for it, rather than being
+//! told to try again. Share groups have no coordinator, and get UNSUPPORTED_VERSION with a message that says so.
 
-use bobbin_cluster::{Broker, Image, OFFSETS_TOPIC};
+use bobbin_cluster::{Broker, Image, OFFSETS_TOPIC, Partition, TRANSACTIONS_TOPIC};
 use bobbin_protocol::messages::find_coordinator_response::Coordinator;
 use bobbin_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use bobbin_protocol::{ErrorCode, Str};
-use bobbin_shard::waiting::within;
-use bobbin_shard::{controller, groups};
+use bobbin_shard::{groups, transactions};
 
 use crate::api::Call;
-use crate::api::controller::AUTO_CREATION_PATIENCE;
+use crate::api::controller::ensure_internal_topic;
 
 /// From this version a request holds a list of keys (KIP-699).
 const BATCHED_VERSION: i16 = 4;
@@ -20,22 +19,20 @@ const GROUP_KEY: i8 = 0;
 const TRANSACTION_KEY: i8 = 1;
 const SHARE_KEY: i8 = 2;
 
-#[derive(Clone, Copy)]
-struct Refusal(ErrorCode, &'static str);
+#[derive(Clone)]
+struct Refusal(ErrorCode, Str);
+
+/// Finds the partition whose leader coordinates a key.
+type HomeOf = for<'a> fn(&'a Image, &str) -> Option<&'a Partition>;
 
 pub(super) async fn handle(call: Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
     let prepared = prepare(&call, request.key_type).await;
     let image = call.shard.metadata.image();
-    let find = |key: Str| match prepared.and_then(|()| locate(&call, &image, &key)) {
+    let find = |key: Str| match prepared.clone().and_then(|home_of| locate(&call, &image, home_of(&image, &key))) {
         Ok(found) => Coordinator { key, ..found },
-        Err(Refusal(error_code, message)) => Coordinator {
-            key,
-            node_id: -1,
-            host: Str::default(),
-            port: -1,
-            error_code,
-            error_message: Some(message.into()),
-        },
+        Err(Refusal(error_code, message)) => {
+            Coordinator { key, node_id: -1, host: Str::default(), port: -1, error_code, error_message: Some(message) }
+        }
     };
     if call.version >= BATCHED_VERSION {
         let coordinators = request.coordinator_keys.into_iter().map(find).collect();
@@ -46,32 +43,25 @@ pub(super) async fn handle(call: Call, request: FindCoordinatorRequest) -> FindC
 }
 
 /// Makes sure that keys of this type have somewhere to go.
-async fn prepare(call: &Call, key_type: i8) -> Result<(), Refusal> {
-    match key_type {
-        GROUP_KEY if call.shard.metadata.image().topic(OFFSETS_TOPIC).is_some() => Ok(()),
-        GROUP_KEY => {
-            let creation = controller::create_internal_topic(&call.shard, OFFSETS_TOPIC);
-            let message = match within(&call.shard.env, AUTO_CREATION_PATIENCE, creation).await {
-                Some(Ok(())) => return Ok(()),
-                Some(Err(_)) => "__consumer_offsets could not be created. The broker's log says why.",
-                None => "__consumer_offsets is not created yet.",
-            };
-            Err(Refusal(ErrorCode::COORDINATOR_NOT_AVAILABLE, message))
+async fn prepare(call: &Call, key_type: i8) -> Result<HomeOf, Refusal> {
+    let refuse = |code, message: &'static str| Err(Refusal(code, message.into()));
+    let (topic, home_of): (_, HomeOf) = match key_type {
+        GROUP_KEY => (OFFSETS_TOPIC, groups::home_of),
+        TRANSACTION_KEY => (TRANSACTIONS_TOPIC, transactions::home_of),
+        SHARE_KEY => return refuse(ErrorCode::UNSUPPORTED_VERSION, "This broker does not support share groups."),
+        _ => {
+            return refuse(ErrorCode::INVALID_REQUEST, "The key type must be 0 (group), 1 (transaction) or 2 (share).");
         }
-        TRANSACTION_KEY => Err(Refusal(
-            ErrorCode::UNSUPPORTED_VERSION,
-            "This broker does not support transactions. Leave transactional.id unset.",
-        )),
-        SHARE_KEY => Err(Refusal(ErrorCode::UNSUPPORTED_VERSION, "This broker does not support share groups.")),
-        _ => Err(Refusal(ErrorCode::INVALID_REQUEST, "The key type must be 0 (group), 1 (transaction) or 2 (share).")),
-    }
+    };
+    ensure_internal_topic(call, topic).await.map_err(|why| Refusal(ErrorCode::COORDINATOR_NOT_AVAILABLE, why))?;
+    Ok(home_of)
 }
 
-fn locate(call: &Call, image: &Image, group: &str) -> Result<Coordinator, Refusal> {
-    let leader = groups::home_of(image, group).and_then(|partition| call.brokers(image).leader(partition));
+fn locate(call: &Call, image: &Image, home: Option<&Partition>) -> Result<Coordinator, Refusal> {
+    let leader = home.and_then(|partition| call.brokers(image).leader(partition));
     let Broker { id, host, port, .. } = leader.ok_or(Refusal(
         ErrorCode::COORDINATOR_NOT_AVAILABLE,
-        "The group's partition of __consumer_offsets has no leader on this listener.",
+        "The coordinator's partition has no leader on this listener.".into(),
     ))?;
     Ok(Coordinator { node_id: id, host, port, ..Default::default() })
 }

@@ -1,4 +1,4 @@
-//! DescribeProducers, version 0: what partitions remember of their idempotent producers (KIP-664).
+//! DescribeProducers, version 0: what partitions remember of their producers and open transactions (KIP-664).
 //!
 //! Any replica answers. Producers are listed by rising id. A partition that a request names twice is answered once,
 //! where Kafka repeats it, so that a small request cannot ask for a huge answer.
@@ -15,9 +15,6 @@ use bobbin_storage::producers::Producer;
 
 use super::{by_name, replica_route};
 use crate::api::Call;
-
-/// No transaction marker has been written for the producer.
-const NO_COORDINATOR_EPOCH: i32 = -1;
 
 pub(super) async fn handle(call: Call, request: DescribeProducersRequest) -> DescribeProducersResponse {
     let image = call.shard.metadata.image();
@@ -58,16 +55,20 @@ fn refusal(image: &Image, name: &str) -> Option<(ErrorCode, Option<Str>)> {
 async fn producers(shard: Rc<Shard>, route: Route) -> Result<Vec<ProducerState>, PartitionError> {
     let partition = shard.partitions.replica_at(route)?;
     partition.health()?;
-    Ok(partition.log().producers(describe))
+    let log = partition.log();
+    Ok(log.producers(|id, producer| describe(id, producer, log.open_transaction(id).map(|(_, first)| first.0))))
 }
 
-fn describe(producer_id: i64, producer: &Producer) -> ProducerState {
+fn describe(producer_id: i64, producer: &Producer, transaction_start: Option<i64>) -> ProducerState {
+    // A marker, or a coordinator's batch, is not among the batches that are remembered. It bears the broker's time.
+    let has_ended = producer.coordinator_epoch >= 0 && transaction_start.is_none();
+    let wrote_last = !has_ended && producer.last_sequence() >= 0;
     ProducerState {
         producer_id,
         producer_epoch: producer.epoch.into(),
         last_sequence: producer.last_sequence(),
-        last_timestamp: producer.last_timestamp(),
-        coordinator_epoch: NO_COORDINATOR_EPOCH,
-        ..Default::default()
+        last_timestamp: if wrote_last { producer.last_timestamp() } else { producer.last_write_ms },
+        coordinator_epoch: producer.coordinator_epoch,
+        current_txn_start_offset: transaction_start.unwrap_or(-1),
     }
 }

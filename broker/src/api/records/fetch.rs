@@ -7,23 +7,23 @@ use std::time::Duration;
 
 use bobbin_cluster::Broker;
 use bobbin_protocol::messages::fetch_response::{
-    EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
+    AbortedTransaction, EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
 };
 use bobbin_protocol::messages::{FetchRequest, FetchResponse};
 use bobbin_protocol::{ErrorCode, LeaderEpoch, Offset, Records};
 use bobbin_settings::keys;
 use bobbin_shard::fetch::{self, Found, Limits, Want};
+use bobbin_storage::Aborted;
 
 use super::fetch_session::{Entry, Session};
 use super::hints::Hints;
-use super::{Lookup, by_id, by_name, nearest_replica, replica_route, route};
+use super::{Lookup, READ_COMMITTED, by_id, by_name, nearest_replica, replica_route, route};
 use crate::api::{Call, timeout};
 
 const FIRST_VERSION_WITH_STORAGE_ERRORS: i16 = 6;
 const FIRST_VERSION_FROM_FOLLOWERS: i16 = 11;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 16;
-const READ_COMMITTED: i8 = 1;
 
 type Answer = Result<Found, ErrorCode>;
 
@@ -81,6 +81,7 @@ async fn read(call: &Call, request: &FetchRequest, session: &Session) -> Vec<Ans
         max_bytes: not_negative(request.max_bytes.min(call.shard.settings.get(&keys::FETCH_MAX_BYTES))),
         min_bytes: not_negative(request.min_bytes),
         max_wait: if may_wait { timeout(request.max_wait_ms) } else { Duration::ZERO },
+        is_read_committed: request.isolation_level == READ_COMMITTED,
     };
     let turn = plans.iter().take(session.next_turn()).filter_map(Plan::want).count();
     wants.rotate_left(turn);
@@ -174,17 +175,22 @@ fn partition_data(call: &Call, request: &FetchRequest, partition_index: i32, ans
         Err(error_code) => PartitionData { error_code, aborted_transactions: None, ..blank },
         Ok(found) => PartitionData {
             high_watermark: found.high_watermark.0,
-            last_stable_offset: found.high_watermark.0,
+            last_stable_offset: found.last_stable_offset.0,
             log_start_offset: found.log_start.0,
             diverging_epoch: found
                 .diverges_at
                 .map_or_else(Default::default, |(epoch, end)| EpochEndOffset { epoch: epoch.0, end_offset: end.0 }),
-            aborted_transactions: (request.isolation_level == READ_COMMITTED).then(Vec::new),
+            aborted_transactions: (request.isolation_level == READ_COMMITTED)
+                .then(|| found.aborted.iter().map(aborted_transaction).collect()),
             preferred_read_replica: found.nearer_broker.unwrap_or(-1),
             records: Some(found.records.into()),
             ..blank
         },
     }
+}
+
+fn aborted_transaction(aborted: &Aborted) -> AbortedTransaction {
+    AbortedTransaction { producer_id: aborted.producer_id, first_offset: aborted.first.0 }
 }
 
 fn not_negative(number: i32) -> usize {

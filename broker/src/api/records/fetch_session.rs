@@ -73,8 +73,8 @@ pub(super) struct TopicKey {
 pub(super) struct Entry {
     pub topic: TopicKey,
     pub asked: FetchPartition,
-    /// The log start and high watermark that the client last heard.
-    told: Option<(Offset, Offset)>,
+    /// The log start, last stable offset and high watermark that the client last heard.
+    told: Option<[Offset; 3]>,
 }
 
 impl Sessions {
@@ -214,7 +214,8 @@ impl Session {
             self.next_turn = last + 1;
         }
         self.entries.iter_mut().zip(answers).filter_map(|(entry, answer)| {
-            let bounds = answer.as_ref().ok().map(|found| (found.log_start, found.high_watermark));
+            let bounds =
+                answer.as_ref().ok().map(|found| [found.log_start, found.last_stable_offset, found.high_watermark]);
             let moved = std::mem::replace(&mut entry.told, bounds) != bounds;
             let quiet = answer.as_ref().is_ok_and(|found| {
                 found.records.is_empty() && found.diverges_at.is_none() && found.nearer_broker.is_none()

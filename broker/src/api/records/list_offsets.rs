@@ -12,7 +12,7 @@ use bobbin_protocol::{ErrorCode, LeaderEpoch, Offset};
 use bobbin_shard::{Partition, PartitionError, Route, Shard};
 use bobbin_storage::TimedOffset;
 
-use super::{by_name, replica_route, route};
+use super::{READ_COMMITTED, by_name, replica_route, route};
 use crate::api::Call;
 
 const NO_TIMESTAMP: i64 = -1;
@@ -26,7 +26,33 @@ const DEBUGGER: i32 = -2;
 struct Question {
     route: Route,
     target: Target,
-    only_committed: bool,
+    horizon: Horizon,
+}
+
+/// How much of the log the client is shown.
+#[derive(Clone, Copy, PartialEq)]
+enum Horizon {
+    LogEnd,
+    HighWatermark,
+    LastStable,
+}
+
+impl Horizon {
+    fn of(request: &ListOffsetsRequest) -> Horizon {
+        match (request.replica_id, request.isolation_level) {
+            (CONSUMER, READ_COMMITTED) => Horizon::LastStable,
+            (CONSUMER, _) => Horizon::HighWatermark,
+            _ => Horizon::LogEnd,
+        }
+    }
+
+    fn offset(self, partition: &Partition) -> Offset {
+        match self {
+            Horizon::LogEnd => partition.log().end_offset(),
+            Horizon::HighWatermark => partition.high_watermark(),
+            Horizon::LastStable => partition.last_stable_offset(),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -87,7 +113,7 @@ fn plan(call: &Call, request: &ListOffsetsRequest, questions: &mut Vec<Question>
         }
         let target = Target::parse(asked.timestamp, call.version)?;
         let route = route(&call.shard, by_name(&image, name), asked.partition_index, asked.current_leader_epoch)?;
-        Ok(Question { route, target, only_committed: request.replica_id == CONSUMER })
+        Ok(Question { route, target, horizon: Horizon::of(request) })
     };
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|asked| ListOffsetsPartitionResponse {
@@ -101,10 +127,11 @@ fn plan(call: &Call, request: &ListOffsetsRequest, questions: &mut Vec<Question>
 }
 
 async fn answer(shard: Rc<Shard>, question: Question) -> Result<Option<TimedOffset>, ErrorCode> {
-    let Question { route, target, only_committed } = question;
+    let Question { route, target, horizon } = question;
+    let only_committed = horizon != Horizon::LogEnd;
     let partition = if only_committed { shard.partitions.at(route) } else { shard.partitions.replica_at(route) };
     let partition = partition.map_err(|error| error.code())?;
-    let end = if only_committed { partition.high_watermark() } else { partition.log().end_offset() };
+    let end = horizon.offset(&partition);
     // A new leader's high watermark may be below one that its predecessor has shown, and offsets must never seem to go
     // back (KIP-207).
     let is_end_in_doubt = only_committed && !partition.knows_high_watermark();

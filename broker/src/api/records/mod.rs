@@ -32,6 +32,9 @@ pub(super) const APIS: &[Api] = &[
     api!(DescribeProducersRequest, describe_producers::handle),
 ];
 
+/// The isolation level of a consumer that is shown only decided transactions.
+const READ_COMMITTED: i8 = 1;
+
 type Lookup<'a> = Result<&'a Arc<Topic>, ErrorCode>;
 
 fn by_name<'a>(image: &'a Image, name: &str) -> Lookup<'a> {

@@ -60,6 +60,13 @@ fn choose(shard: &Shard, want: &Want, candidates: &[Candidate]) -> Option<Found>
     let broker_id = |node| candidates.iter().find(|candidate| candidate.0 == node).map(|candidate| candidate.1);
     let able = partition.follower_ends().into_iter().filter(|(_, end)| *end >= want.offset);
     let (_, id) = able.filter_map(|(node, end)| Some((end, broker_id(node)?))).max()?;
-    let high_watermark = partition.high_watermark();
-    Some(Found { log_start, high_watermark, records: Vec::new(), diverges_at: None, nearer_broker: Some(id) })
+    Some(Found {
+        log_start,
+        high_watermark: partition.high_watermark(),
+        last_stable_offset: partition.last_stable_offset(),
+        records: Vec::new(),
+        aborted: Vec::new(),
+        diverges_at: None,
+        nearer_broker: Some(id),
+    })
 }

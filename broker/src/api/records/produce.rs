@@ -35,8 +35,10 @@ fn start(call: Call, body: &mut Reader, reply_to: ReplyTo) -> Result<Answering, 
         wait_for_all: request.acks == ALL_IN_SYNC,
         timeout: timeout(request.timeout_ms),
     };
+    // A copy, since the request's would keep the whole frame alive.
+    let transactional_id = request.transactional_id.as_deref().map(Str::copy_from);
     // With acks=0 too, so that a later request on this connection sees the records.
-    let receipts = produce::start(&call.shard, batches, terms);
+    let receipts = produce::start(&call.shard, batches, terms, transactional_id);
     Ok(Box::pin(async move {
         let receipts = receipts.await;
         let routed = partitions(&mut response).filter(|partition| !partition.error_code.is_error());
@@ -129,6 +131,9 @@ fn fill(response: &mut PartitionProduceResponse, receipt: Receipt) {
             response.error_code = rejection.code;
             response.error_message = rejection.message.map(Str::from);
             response.record_errors = rejection.record_errors.into_iter().map(record_error).collect();
+        }
+        Err(PartitionError::Transaction(code, message)) => {
+            (response.error_code, response.error_message) = (code, message)
         }
         Err(error) => response.error_code = error.code(),
     }
