@@ -3,8 +3,9 @@
 use bytes::Bytes;
 
 use super::compression::{self, Levels};
+use super::header::{CONTROL_BIT, TRANSACTIONAL_BIT};
 use super::record::put_record;
-use super::{BatchHeader, Compression, HEADER_BYTES};
+use super::{BatchHeader, Compression, HEADER_BYTES, ProducerRef};
 
 /// Gathers records into one batch as a producer would send it: base offset 0, no leader epoch, create times.
 #[derive(Clone, Debug)]
@@ -23,6 +24,20 @@ impl BatchBuilder {
     /// Marks the batch as an idempotent producer's.
     pub fn producer(&mut self, id: i64, epoch: i16, base_sequence: i32) -> &mut BatchBuilder {
         self.header = BatchHeader { producer_id: id, producer_epoch: epoch, base_sequence, ..self.header };
+        self
+    }
+
+    /// Makes the batch part of a producer's transaction, or of none. It has no sequence, as a coordinator's batches do,
+    /// unless [`BatchBuilder::producer`] then gives it one.
+    pub fn in_transaction(&mut self, producer: Option<ProducerRef>) -> &mut BatchBuilder {
+        let bit = if producer.is_some() { TRANSACTIONAL_BIT } else { 0 };
+        self.header.attributes = self.header.attributes & !TRANSACTIONAL_BIT | bit;
+        let ProducerRef { id, epoch } = producer.unwrap_or(ProducerRef { id: -1, epoch: -1 });
+        self.producer(id, epoch, -1)
+    }
+
+    pub(super) fn control(&mut self) -> &mut BatchBuilder {
+        self.header.attributes |= CONTROL_BIT;
         self
     }
 

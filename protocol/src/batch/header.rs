@@ -11,7 +11,7 @@
 //! The length counts what follows it. The CRC covers the attributes onwards, so a leader sets the offset and the epoch
 //! without computing it again.
 
-use super::{BatchError, Compression};
+use super::{BatchError, Compression, ProducerRef};
 use crate::{LeaderEpoch, Offset};
 
 /// The size of a batch with no records.
@@ -27,8 +27,8 @@ const CHECKED_FROM: usize = 21;
 
 pub(super) const COMPRESSION_BITS: i16 = 0x07;
 pub(super) const LOG_APPEND_TIME_BIT: i16 = 0x08;
-const TRANSACTIONAL_BIT: i16 = 0x10;
-const CONTROL_BIT: i16 = 0x20;
+pub(super) const TRANSACTIONAL_BIT: i16 = 0x10;
+pub(super) const CONTROL_BIT: i16 = 0x20;
 pub(super) const DELETE_HORIZON_BIT: i16 = 0x40;
 
 /// What a batch says of itself. Nothing here is trustworthy before [`verify_crc`].
@@ -134,6 +134,10 @@ impl BatchHeader {
     /// Sequence numbers go on from 2^31 - 1 to 0. A batch without them gives -1.
     pub fn last_sequence(&self) -> i32 {
         if self.base_sequence < 0 { -1 } else { self.base_sequence.wrapping_add(self.last_offset_delta) & i32::MAX }
+    }
+
+    pub fn producer(&self) -> ProducerRef {
+        ProducerRef { id: self.producer_id, epoch: self.producer_epoch }
     }
 
     pub fn compression(&self) -> Compression {

@@ -6,6 +6,7 @@
 mod builder;
 mod compression;
 mod header;
+mod marker;
 mod record;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ mod varint;
 pub use builder::BatchBuilder;
 pub use compression::Compression;
 pub use header::{BatchHeader, HEADER_BYTES, batches, crc32c, stamp, verify_crc};
+pub use marker::{Marker, ProducerRef};
 pub use record::{Headers, Record, for_each_record};
 pub use thinning::{OpenBatch, ThinnedBatch};
 pub use validation::{Rejection, Rules, Valid, validate};
