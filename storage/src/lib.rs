@@ -31,6 +31,7 @@ pub mod sim;
 mod space;
 mod stats;
 mod store;
+mod transactions;
 mod usage;
 
 pub use config::{CleanerConfig, Compaction, Durability, LogConfig, LogSpec, OfflineDir, Retention, StoreConfig};
@@ -41,4 +42,5 @@ pub use recovery::recover;
 pub use space::FullFolders;
 pub use stats::StoreStats;
 pub use store::Store;
+pub use transactions::Aborted;
 pub use usage::{DirUsage, LogUsage};

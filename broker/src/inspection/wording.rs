@@ -54,6 +54,10 @@ fn doubt(doubt: &Doubt) -> String {
             "partition {partition:?} keeps all records of {file:?} in their order, but one batch has other offsets than \
              it had, and nothing says which"
         ),
+        Doubt::Markers { partition, producer_ids } => format!(
+            "partition {partition:?} may have lost the markers of transactions of the producers {producer_ids:?}. Such a \
+             transaction ends as its producer's next one does, or stays open until `kafka-transactions` aborts it"
+        ),
         Doubt::Journal { dir, shard } => format!(
             "writes of journal {shard} in {dir:?} may be missing. Any partition there may lose its newest records, and \
              new records would get their offsets again"

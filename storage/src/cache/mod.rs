@@ -18,6 +18,7 @@ use tally::Tally;
 
 use crate::env::Signal;
 use crate::files::SegmentKey;
+use crate::log::aborts::file::Page;
 use crate::log::{Replica, Slots, Window};
 
 /// How far behind the producers a reader may be and still hit the cache, until one is seen to need more. Memory that is
@@ -48,6 +49,7 @@ pub(crate) struct Memory {
     /// What was read ahead, by segment.
     pub windows: Recent<SegmentKey, Window>,
     pub indexes: Recent<SegmentKey, Slots>,
+    pub abort_pages: Recent<(SegmentKey, u64), Page>,
 }
 
 impl Memory {
@@ -71,7 +73,8 @@ impl Memory {
             cold: Buffers::default(),
             cold_budget_bytes,
             windows: Recent::new(cold_budget_bytes / 2),
-            indexes: Recent::new(index_budget_bytes),
+            indexes: Recent::new(index_budget_bytes / 8 * 7),
+            abort_pages: Recent::new(index_budget_bytes / 8),
         }
     }
 
@@ -109,6 +112,7 @@ impl Memory {
 
     pub fn used_bytes(&self) -> usize {
         let chunk_bytes = self.chunks.used_bytes() + self.chunks.spare_bytes();
-        chunk_bytes + self.marks.bytes() + self.copies.bytes() + self.cold.used_bytes() + self.indexes.used_bytes()
+        let index_bytes = self.indexes.used_bytes() + self.abort_pages.used_bytes();
+        chunk_bytes + self.marks.bytes() + self.copies.bytes() + self.cold.used_bytes() + index_bytes
     }
 }

@@ -59,6 +59,7 @@ impl Ager {
             self.next_round = now + shared.config.checkpoint_interval;
             self.idle_before = std::mem::replace(&mut self.appended_bytes, memory.appended_bytes.get());
             memory.indexes.age();
+            memory.abort_pages.age();
             shared.segments.age();
         }
     }

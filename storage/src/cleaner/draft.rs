@@ -13,8 +13,12 @@ use crate::log::writer::Writer;
 use crate::log::{Replica, Segment, Slot, folder};
 use crate::pacer;
 use crate::space::watch::upkeep_bytes;
+use crate::transactions::Abort;
 
 const WRITE_BYTES: usize = 256 << 10;
+
+/// Two megabytes of them. A segment with more gets its index when a search first needs it.
+const HELD_ABORTS_MAX: usize = 64 << 10;
 
 pub(super) struct Draft<'a> {
     log: &'a Replica,
@@ -35,6 +39,7 @@ impl<'a> Draft<'a> {
         let edition = shared.runtime().random().max(1);
         let interval_bytes = log.state.borrow().config.index_interval_bytes;
         let segment = Segment::cleaned(view.key.base, view.origin, edition, first.first_timestamp, interval_bytes);
+        let segment = Segment { open_from: first.open_from, ..segment };
         // Without the lock, the folder's name could pass to another life of the topic.
         let _lock = Writer::lock(log).await?;
         let path = log.folder().join(folder::draft_name(segment.base, edition));
@@ -70,6 +75,10 @@ impl<'a> Draft<'a> {
             rest = later;
         }
         Ok(())
+    }
+
+    pub fn add_abort(&mut self, entry: Abort) {
+        self.segment.add_abort(entry).hold_at_most(HELD_ABORTS_MAX);
     }
 
     pub fn skip(&mut self, empty: Sifted) {

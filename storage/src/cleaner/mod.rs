@@ -5,6 +5,8 @@
 
 mod draft;
 mod map;
+mod markers;
+mod outcomes;
 mod pace;
 mod pass;
 mod plan;

@@ -1,21 +1,25 @@
 //! One pass over one log: map the dirty keys, then write each segment up to there again.
 //!
-//! Segments are swapped oldest first, so a tombstone never goes before the values that it deletes.
+//! Segments are swapped oldest first, so a tombstone never goes before the values that it deletes, nor a marker before
+//! its records.
 
 use std::rc::Rc;
 
 use bobbin_protocol::Offset;
-use bobbin_protocol::batch::BatchHeader;
+use bobbin_protocol::batch::{BatchHeader, Marker};
 use bytes::Bytes;
 
 use super::draft::{self, Draft};
 use super::map::{OffsetMap, PAGE_BYTES};
+use super::markers::Succession;
+use super::outcomes::Outcomes;
 use super::pace::Pace;
 use super::plan::{self, Plan};
-use super::sieve::{self, Sieve};
+use super::sieve::{self, Sieve, Sifted, Standing};
 use super::swap;
 use crate::error::{Doing, LogError};
 use crate::log::{Replica, SegmentReader, SegmentView, Slot, index, writer};
+use crate::transactions::{Abort, Transactions};
 
 const READ_BYTES: usize = 256 << 10;
 
@@ -33,11 +37,15 @@ pub(super) struct Source {
     pub end: Offset,
     pub first_timestamp: i64,
     pub latest_ms: i64,
+    pub open_from: Offset,
 }
 
 struct Pass<'a> {
     log: &'a Rc<Replica>,
     pace: &'a Pace<'a>,
+    outcomes: Outcomes,
+    /// As what is left of the log so far has them.
+    transactions: Transactions,
 }
 
 /// Gives [`LogError::Closed`] if something else took away what it was working on.
@@ -52,11 +60,12 @@ pub(super) async fn run(log: &Rc<Replica>, pace: &Pace<'_>) -> Result<Outcome, L
     if shape() != before {
         return Err(LogError::Closed);
     }
-    Pass { log, pace }.run(&plan).await.map_err(|error| if shape() == before { error } else { LogError::Closed })
+    let mut pass = Pass { log, pace, outcomes: Outcomes::default(), transactions: Transactions::default() };
+    pass.run(&plan).await.map_err(|error| if shape() == before { error } else { LogError::Closed })
 }
 
 impl Pass<'_> {
-    async fn run(&self, plan: &Plan) -> Result<Outcome, LogError> {
+    async fn run(&mut self, plan: &Plan) -> Result<Outcome, LogError> {
         let (shared, mut sources) = (self.log.shared(), self.sources(plan.limit));
         // Read-ahead may hold half of the share for reads, and the reads themselves need the rest.
         let map_bytes = shared.tunables.get().cleaner.map_bytes.min(shared.memory.cold_budget_bytes / 4);
@@ -92,12 +101,18 @@ impl Pass<'_> {
                 end: pair[1].base,
                 first_timestamp: pair[0].first_timestamp,
                 latest_ms: pair[0].latest_ms(),
+                open_from: pair[0].open_from,
             })
             .collect()
     }
 
     /// Gives the first offset that did not fit, if one did not.
-    async fn map_keys(&self, source: &Source, from: Offset, map: &mut OffsetMap) -> Result<Option<Offset>, LogError> {
+    async fn map_keys(
+        &mut self,
+        source: &Source,
+        from: Offset,
+        map: &mut OffsetMap,
+    ) -> Result<Option<Offset>, LogError> {
         let base = source.view.key.base;
         let slot = match from > base {
             true => index::seek(self.log, &source.view, |slot| slot.offset <= from).await?,
@@ -108,7 +123,9 @@ impl Pass<'_> {
         while unmapped.is_none()
             && let Some((header, bytes)) = self.next_batch(&mut reader).await?
         {
-            if header.is_control() || header.last_offset() < from {
+            // An aborted record must not displace a committed one.
+            if header.is_control() || header.last_offset() < from || self.outcomes.is_aborted(self.log, &header).await?
+            {
                 continue;
             }
             for record in sieve::open(&bytes)?.records() {
@@ -136,7 +153,7 @@ impl Pass<'_> {
     }
 
     /// Makes one segment of the first few `sources`, and says how many that took.
-    async fn replace_some(&self, sources: &[Source], sieve: &Sieve) -> Result<usize, LogError> {
+    async fn replace_some(&mut self, sources: &[Source], sieve: &Sieve) -> Result<usize, LogError> {
         let usable_bytes = draft::usable_bytes(self.log).await?;
         // On a full disk, a large clean segment must not stand between the pass and the garbage behind it.
         if sources[0].view.len > usable_bytes && self.is_clean(&sources[0], sieve).await? {
@@ -157,14 +174,52 @@ impl Pass<'_> {
     }
 
     /// Whether the sieve leaves every batch of `source` as it is.
-    async fn is_clean(&self, source: &Source, sieve: &Sieve) -> Result<bool, LogError> {
+    async fn is_clean(&mut self, source: &Source, sieve: &Sieve) -> Result<bool, LogError> {
+        let before = self.transactions.clone();
         let mut reader = SegmentReader::new(self.log, source.view, Slot::first(source.view.key.base), READ_BYTES);
         while let Some((header, bytes)) = self.next_batch(&mut reader).await? {
-            if sieve.sift(header, bytes.clone(), self.pace).await?.bytes != bytes {
+            if self.sift(sieve, header, bytes.clone()).await?.0.bytes != bytes {
+                self.transactions = before;
                 return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    /// What is left of the pass's next batch, and the index entry for that.
+    async fn sift(
+        &mut self,
+        sieve: &Sieve,
+        header: BatchHeader,
+        bytes: Bytes,
+    ) -> Result<(Sifted, Option<Abort>), LogError> {
+        let marker = Marker::parse(&header, &bytes);
+        let standing = match header.is_control() {
+            true if marker.is_some() && self.transactions.open(header.producer_id).is_none() => Standing::Spent,
+            true => Standing::Needed,
+            false if self.outcomes.is_aborted(self.log, &header).await? => Standing::Aborted,
+            false => Standing::Live,
+        };
+        let sifted = sieve.sift(header, bytes, standing, self.pace).await?;
+        let entry = self.transactions.note(&sifted.header, marker);
+        self.transactions.forget_below(header.base_offset);
+        Ok((sifted, entry))
+    }
+
+    /// Reads `source` ahead, which only one with emptied markers needs.
+    async fn succession(&self, source: &Source, sieve: &Sieve) -> Result<Succession, LogError> {
+        let mut reader = SegmentReader::new(self.log, source.view, Slot::first(source.view.key.base), READ_BYTES);
+        let mut succession = Succession::default();
+        while let Some((header, _)) = self.next_batch(&mut reader).await? {
+            succession.add(&header, header.base_offset < sieve.end, sieve.now_ms);
+        }
+        Ok(succession)
+    }
+
+    /// Whether a follower may need an emptied marker that has no successor: see [`super::markers`].
+    fn is_last_word(&self, marker: &BatchHeader) -> bool {
+        let state = self.log.state.borrow();
+        state.config.is_replicated || state.contents.producers.get(marker.producer_id).is_some()
     }
 
     /// A replica that copies the log learns a producer's sequence, and where an epoch ends, from its last batch.
@@ -174,7 +229,7 @@ impl Pass<'_> {
     }
 
     async fn fill(
-        &self,
+        &mut self,
         draft: &mut Draft<'_>,
         sources: &[Source],
         sieve: &Sieve,
@@ -184,19 +239,30 @@ impl Pass<'_> {
         while let Some(source) =
             sources.get(count).filter(|source| count == 0 || draft.has_room_for(source, usable_bytes))
         {
-            let mut reader = SegmentReader::new(self.log, source.view, Slot::first(source.view.key.base), READ_BYTES);
-            while let Some((header, bytes)) = self.next_batch(&mut reader).await? {
-                let sifted = sieve.sift(header, bytes, self.pace).await?;
-                if sifted.header.record_count > 0 || self.is_landmark(&header) {
-                    draft.add(sifted, self.pace).await?;
-                } else {
-                    draft.skip(sifted);
-                }
-            }
-            index::confirm_gaps(self.log, &reader).await?;
+            self.copy(source, draft, sieve).await?;
             draft.segment.appended_ms = draft.segment.appended_ms.max(source.latest_ms);
             count += 1;
         }
         Ok(count)
+    }
+
+    async fn copy(&mut self, source: &Source, draft: &mut Draft<'_>, sieve: &Sieve) -> Result<(), LogError> {
+        let mut reader = SegmentReader::new(self.log, source.view, Slot::first(source.view.key.base), READ_BYTES);
+        let mut succession = None;
+        for number in 0.. {
+            let Some((header, bytes)) = self.next_batch(&mut reader).await? else { break };
+            let (sifted, entry) = self.sift(sieve, header, bytes).await?;
+            entry.into_iter().for_each(|entry| draft.add_abort(entry));
+            let mut stays = sifted.header.record_count > 0 || self.is_landmark(&header);
+            if !stays && header.is_control() && self.is_last_word(&header) {
+                let succession = match &succession {
+                    Some(known) => known,
+                    None => succession.insert(self.succession(source, sieve).await?),
+                };
+                stays = !succession.is_succeeded(number);
+            }
+            if stays { draft.add(sifted, self.pace).await? } else { draft.skip(sifted) }
+        }
+        index::confirm_gaps(self.log, &reader).await
     }
 }

@@ -52,10 +52,10 @@ pub(super) fn of(log: &Replica) -> Option<Plan> {
     is_due.then_some(Plan { dirty_from: dirty_from.min(limit), limit, dirty_ratio, rules, now_ms })
 }
 
-/// How many segments hold only records that are there to stay. A last stable offset belongs here.
+/// How many segments hold only records that are there to stay, and whose transactions have such markers.
 fn stable_count(state: &State) -> usize {
-    let (segments, settled) = (&state.contents.segments, state.settled());
-    let closed = &segments[..segments[1..].partition_point(|next| next.base <= settled)];
+    let (segments, stable) = (&state.contents.segments, state.contents.transactions.stable_below(state.settled()));
+    let closed = &segments[..segments[1..].partition_point(|next| next.base <= stable)];
     // The journal finds the bytes that it has yet to take by the positions of their segments.
     closed.partition_point(|segment| segment.end() <= state.journal.logged)
 }

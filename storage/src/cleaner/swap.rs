@@ -87,11 +87,14 @@ async fn tidy(log: &Replica, draft_path: &Path, sources: &[Source]) -> Result<()
     for view in sources.iter().map(|source| &source.view).filter(|view| shrink::is_worthwhile(&log.dir, view.len)) {
         trash::put_for(log, &log.segment_path(view.key.base), view.len, Duration::ZERO).await;
     }
+    if log.state.borrow().contents.segment_of(sources[0].view.key.base).aborts.is_none() {
+        files.remove(&log.aborts_path(sources[0].view.key.base)).await?;
+    }
     files.rename(draft_path, &log.segment_path(sources[0].view.key.base)).await?;
     log.state.borrow_mut().cleaning.renaming = None;
     for merged in &sources[1..] {
         files.remove(&log.segment_path(merged.view.key.base)).await?;
-        files.remove(&log.index_path(merged.view.key.base)).await?;
+        log.remove_indexes(merged.view.key.base).await?;
     }
     // A truncation may make this the active segment, which recovery opens by its proper name.
     files.sync_dir(&log.folder()).await

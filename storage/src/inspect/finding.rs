@@ -27,6 +27,9 @@ pub enum Doubt {
     Checkpoint { partition: String, offsets: Range<Offset> },
     /// One batch of this compacted segment is at another offset than it had. It stays there, in its right order.
     Place { partition: String, file: PathBuf },
+    /// These producers had transactions open where offsets were given up. One whose marker was among them now ends with
+    /// its producer's next marker, or stays open.
+    Markers { partition: String, producer_ids: Vec<i64> },
     /// Any log that this shard wrote in this data folder may lack its newest records.
     Journal { dir: PathBuf, shard: u16 },
     /// This many bytes of records belong to a log that has no folder, and whose name is lost.

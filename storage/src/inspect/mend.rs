@@ -171,6 +171,7 @@ impl Mender {
                     batch::stamp(&mut bytes, offset, epoch);
                     append(bytes).await?;
                 }
+                Step::Marker(ref bytes) => append(bytes.clone()).await?,
                 Step::Filler(mut header) => {
                     let mut bytes = vec![0; HEADER_BYTES];
                     header.seal(&mut bytes);

@@ -18,6 +18,7 @@ use crate::epochs::Epochs;
 use crate::error::LogError;
 use crate::files::Files;
 use crate::log::{Contents, Identity, Segment, folder};
+use crate::transactions::Transactions;
 
 /// A log to examine.
 #[derive(Clone)]
@@ -195,10 +196,13 @@ async fn plan(files: &Files, evidence: &Evidence<'_>, file: &[u8], life: u64, re
         start: contents.start,
         end: evidence.checkpoint.map(|(contents, _)| contents.end),
         largest_batch_bytes: contents.largest_batch_bytes,
+        checkpoint: evidence.checkpoint.map(|(contents, _)| contents),
         extent_epochs: extent_epochs(evidence),
     };
     // This voids the journal's entries, which the new checkpoint covers.
     contents.cuts = evidence.cuts().max(evidence.trail.reach().0).saturating_add(1);
+    // Transactions are taken from the batches alone, so that whatever reads those again finds the same.
+    contents.transactions = Transactions::default();
     // Rolling needs a segment to start from.
     let mut earlier = std::mem::replace(&mut contents.segments, Contents::new(life, 0).segments).into_iter();
     let next_bases: Vec<_> = sources.iter().skip(1).map(|source| Some(source.base)).chain([None]).collect();
@@ -217,7 +221,9 @@ async fn plan(files: &Files, evidence: &Evidence<'_>, file: &[u8], life: u64, re
         let is_damaged = source.is_short() || !walked.damage.is_empty();
         let new = contents.active_mut();
         match old {
-            Some(old) if !is_damaged && (old.origin, old.len) == (origin, new.len) => *new = old,
+            Some(old) if !is_damaged && (old.origin, old.len) == (origin, new.len) => {
+                *new = Segment { open_from: new.open_from, aborts: new.aborts.take(), ..old };
+            }
             Some(old) => inherit(new, &old),
             None => new.is_cleaned = new.gaps != 0,
         }
@@ -277,6 +283,11 @@ fn losses(evidence: &Evidence, Plan { contents, parts, .. }: &Plan) -> Vec<Findi
         ranges.into_iter().map(|offsets| Finding::Lost { partition: partition(), offsets }).collect();
     for misplaced in parts.iter().filter(|part| part.walked.is_misplaced) {
         findings.push(Finding::Unbounded(Doubt::Place { partition: partition(), file: misplaced.source.path.clone() }));
+    }
+    let doubtful: BTreeSet<_> = parts.iter().flat_map(|part| &part.walked.doubtful_producers).copied().collect();
+    if !doubtful.is_empty() {
+        let producer_ids = doubtful.into_iter().collect();
+        findings.push(Finding::Unbounded(Doubt::Markers { partition: partition(), producer_ids }));
     }
     if parts.iter().any(|part| part.walked.is_end_unknown) {
         findings.push(Finding::Unbounded(Doubt::End { partition: partition(), from: contents.end }));

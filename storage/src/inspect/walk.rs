@@ -3,16 +3,19 @@
 //! Offsets that are given up go to batches of no records, such as compaction leaves. Clients step over those, and the
 //! log keeps its end.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use bobbin_protocol::batch::{self, BatchHeader, HEADER_BYTES};
+use bobbin_protocol::batch::{self, BatchHeader, HEADER_BYTES, Marker, ProducerRef};
 use bobbin_protocol::{LeaderEpoch, Offset};
 
 use super::source::{Reader, Source};
 use crate::epochs::Epochs;
 use crate::error::LogError;
 use crate::files::Files;
-use crate::log::Contents;
+use crate::log::aborts::file::salvage;
+use crate::log::{Contents, folder};
+use crate::transactions::Aborted;
 
 const HEADER: u64 = HEADER_BYTES as u64;
 
@@ -39,14 +42,17 @@ pub(super) enum Step {
         epoch: LeaderEpoch,
     },
     Filler(BatchHeader),
+    /// A lost abort marker, made again from the index.
+    Marker(Vec<u8>),
 }
 
 /// What the checkpoint and the journal say about a log's batches.
-pub(super) struct Known {
+pub(super) struct Known<'a> {
     pub start: Offset,
     /// The checkpoint's, if it can be read.
     pub end: Option<Offset>,
     pub largest_batch_bytes: u64,
+    pub checkpoint: Option<&'a Contents>,
     /// From the checkpoint's end to the last extent's.
     pub extent_epochs: Option<Epochs>,
 }
@@ -61,14 +67,17 @@ pub(super) struct Walked {
     pub is_end_unknown: bool,
     /// Some batch is at a wrong offset, within a gap that compaction left.
     pub is_misplaced: bool,
+    /// They had a transaction open where offsets were given up.
+    pub doubtful_producers: BTreeSet<i64>,
     pub batch_count: u64,
 }
 
 /// Adds the batches of one segment to the active segment of `contents`.
 pub(super) struct Walker<'a> {
+    files: &'a Files,
     source: &'a Source,
     reader: Reader<'a>,
-    known: &'a Known,
+    known: &'a Known<'a>,
     contents: &'a mut Contents,
     /// The base offset of the next segment.
     next_base: Option<Offset>,
@@ -82,11 +91,11 @@ impl<'a> Walker<'a> {
         files: &'a Files,
         source: &'a Source,
         next_base: Option<Offset>,
-        known: &'a Known,
+        known: &'a Known<'a>,
         contents: &'a mut Contents,
     ) -> Walker<'a> {
         let (reader, now_ms) = (Reader::new(files, source), files.0.runtime.wall_clock_ms());
-        Walker { source, reader, known, contents, next_base, now_ms, position: 0, walked: Walked::default() }
+        Walker { files, source, reader, known, contents, next_base, now_ms, position: 0, walked: Walked::default() }
     }
 
     pub async fn run(mut self) -> Result<Walked, LogError> {
@@ -99,7 +108,7 @@ impl<'a> Walker<'a> {
         }
         if let Some(end) = self.stated_end().filter(|&end| end > self.contents.end) {
             self.walked.damage.push((self.position..self.position, "batches are missing".to_owned()));
-            self.give_up(end);
+            self.give_up(end).await;
         }
         Ok(self.walked)
     }
@@ -186,13 +195,26 @@ impl<'a> Walker<'a> {
             Some(Step::Copy(last)) if last.end == start => last.end = end,
             _ => self.walked.steps.push(Step::Copy(start..end)),
         }
-        // The checkpoint's producers and epochs already reflect the batches that it covers.
-        let is_covered = self.known.end.is_some_and(|end| header.base_offset < end);
-        let plain = BatchHeader { producer_id: -1, leader_epoch: LeaderEpoch::UNKNOWN, ..header };
-        self.contents.add(if is_covered { &plain } else { &header }, self.now_ms);
+        let marker = match header.is_control() {
+            true => Marker::parse(&header, self.reader.get(self.position..end).await?),
+            false => None,
+        };
+        self.add(&header, marker);
         self.walked.batch_count += 1;
         self.position = end;
         Ok(())
+    }
+
+    fn add(&mut self, header: &BatchHeader, marker: Option<Marker>) {
+        // The checkpoint's producers and epochs already reflect the batches that it covers.
+        let is_covered = self.known.end.is_some_and(|end| header.base_offset < end);
+        let plain = BatchHeader { attributes: 0, ..*header };
+        let nobodys = BatchHeader { producer_id: -1, leader_epoch: LeaderEpoch::UNKNOWN, ..plain };
+        self.contents.add(if is_covered { &nobodys } else { &plain }, &[], self.now_ms);
+        self.contents.note_transactional(header, marker);
+        // A marker is written only once its outcome is decided, so none need hold the log back.
+        self.contents.transactions.forget_below(self.contents.end);
+        self.contents.active_mut().aborts.iter_mut().for_each(|aborts| aborts.hold_at_most(0));
     }
 
     /// Where gaps are in order, an offset that is too high shows only in that the next batch does not come after it.
@@ -236,9 +258,9 @@ impl<'a> Walker<'a> {
         let end = found.map(|(_, offset)| offset).or(self.next_base);
         let is_checkpointed = self.source.checkpointed_len == Some(self.source.len);
         match end.or(self.known.end.filter(|_| is_checkpointed)).or(claimed) {
-            Some(end) => self.give_up(end),
+            Some(end) => self.give_up(end).await,
             None => {
-                self.give_up(self.known.end.unwrap_or(self.contents.end));
+                self.give_up(self.known.end.unwrap_or(self.contents.end)).await;
                 self.walked.is_end_unknown = true;
             }
         }
@@ -294,15 +316,44 @@ impl<'a> Walker<'a> {
         Ok((is_confirmed && self.batch_at(at).await?.is_ok()).then_some(header.base_offset))
     }
 
-    /// Fills the offsets up to `end` with batches of no records.
-    fn give_up(&mut self, end: Offset) {
+    /// Fills the offsets up to `end`. Abort markers that the index knows come back, or their records could show.
+    async fn give_up(&mut self, end: Offset) {
+        let is_loss = self.contents.end < end;
+        for aborted in self.lost_aborts(end).await {
+            if let Some((epoch, _)) = self.contents.transactions.open(aborted.producer_id) {
+                self.fill(aborted.marker);
+                self.restore(ProducerRef { id: aborted.producer_id, epoch });
+            }
+        }
+        self.fill(end);
+        if is_loss {
+            self.walked.doubtful_producers.extend(self.contents.transactions.open_producers());
+        }
+    }
+
+    async fn lost_aborts(&self, end: Offset) -> Vec<Aborted> {
+        let (Some(checkpoint), base) = (self.known.checkpoint, self.source.base) else { return Vec::new() };
+        let path = self.source.path.with_file_name(folder::file_name(base, folder::ABORTS));
+        salvage(self.files, &path, (checkpoint.life, checkpoint.segment_of(base)), self.contents.end..end).await
+    }
+
+    fn restore(&mut self, producer: ProducerRef) {
+        let (marker, offset) = (Marker { producer, coordinator_epoch: -1, is_commit: false }, self.contents.end);
+        let mut bytes = marker.to_batch(self.contents.active().max_timestamp).to_vec();
+        batch::stamp(&mut bytes, offset, self.contents.epochs.at(offset).unwrap_or(LeaderEpoch::UNKNOWN));
+        self.add(&BatchHeader::parse(&bytes).expect("it is ours"), Some(marker));
+        self.walked.steps.push(Step::Marker(bytes));
+    }
+
+    /// Gives the offsets up to `end` to batches of no records.
+    fn fill(&mut self, end: Offset) {
         let lost = self.contents.end.max(self.known.start)..end;
         self.walked.lost.extend(Some(lost).filter(|lost| !lost.is_empty()));
         while self.contents.end < end {
             let last_offset_delta = i32::try_from(end.0 - self.contents.end.0 - 1).unwrap_or(i32::MAX);
             let filler = BatchHeader { base_offset: self.contents.end, last_offset_delta, ..BatchHeader::default() };
             let leader_epoch = self.contents.epochs.at(filler.last_offset()).unwrap_or(LeaderEpoch::UNKNOWN);
-            self.contents.add(&filler, self.now_ms);
+            self.contents.add(&filler, &[], self.now_ms);
             self.walked.steps.push(Step::Filler(BatchHeader { leader_epoch, ..filler }));
         }
     }

@@ -6,14 +6,14 @@
 
 use std::rc::Rc;
 
-use bobbin_protocol::batch::{self, BatchHeader, HEADER_BYTES};
+use bobbin_protocol::batch::{self, BatchHeader, HEADER_BYTES, Marker};
 use bobbin_protocol::{LeaderEpoch, Offset};
 
 use super::Appended;
 use super::contents::Contents;
 use super::replica::{Replica, State};
 use crate::error::LogError;
-use crate::producers::Verdict;
+use crate::producers::{SequenceError, Verdict};
 
 /// No segment spans more offsets, and each ends with a batch.
 const GAP_MAX: i64 = i32::MAX as i64;
@@ -24,6 +24,9 @@ pub(super) fn produced(log: &Rc<Replica>, batch: &[u8], epoch: LeaderEpoch) -> R
     let mut header = admit(state, batch, epoch)?;
     if let Verdict::Repeat { base_offset, end_offset, timestamp } = state.contents.producers.check(&header)? {
         return Ok(Appended { base_offset, end_offset, max_timestamp: timestamp, repeat: true });
+    }
+    if header.producer_id >= 0 {
+        check_transaction(state, &header, batch)?;
     }
     take_room(log, state, batch.len())?;
     (header.base_offset, header.leader_epoch) = (state.contents.end, epoch);
@@ -54,10 +57,48 @@ pub(super) fn copied(log: &Rc<Replica>, batches: &[u8]) -> Result<(), LogError> 
         if header.base_offset > state.contents.end {
             fill(log, state, header.base_offset, &header, now_ms);
         }
-        push(log, state, &header, batch, now_ms);
+        if header.is_control() {
+            copy_control(log, state, &header, batch, now_ms);
+        } else {
+            push(log, state, &header, batch, now_ms);
+        }
     }
     announce(log, state);
     Ok(())
+}
+
+#[inline]
+fn check_transaction(state: &mut State, header: &BatchHeader, batch: &[u8]) -> Result<(), LogError> {
+    let producer_id = header.producer_id;
+    if header.is_control() {
+        state.forget_settled_transactions();
+        let marker = Marker::parse(header, batch).ok_or(LogError::Invalid("a control batch must be a marker"))?;
+        return Ok(state.contents.producers.check_marker(&marker)?);
+    }
+    match state.contents.transactions.open(producer_id) {
+        Some((_, first)) if !header.is_transactional() => {
+            Err(SequenceError::InTransaction { producer_id, first }.into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The leader empties a marker only when it has none of the transaction's records left: each was aborted, or has a
+/// successor. If this log still has some, an abort in the marker's place hides them, and lets its own cleaner take them.
+#[cold]
+fn copy_control(log: &Replica, state: &mut State, header: &BatchHeader, batch: &[u8], now_ms: i64) {
+    state.forget_settled_transactions();
+    if header.record_count > 0 || state.contents.transactions.open(header.producer_id).is_none() {
+        return push(log, state, header, batch, now_ms);
+    }
+    let abort = Marker { producer: header.producer(), coordinator_epoch: -1, is_commit: false };
+    let abort = abort.to_batch(header.max_timestamp);
+    let BatchHeader { base_offset, leader_epoch, last_offset_delta, .. } = *header;
+    let mut header =
+        BatchHeader { base_offset, leader_epoch, last_offset_delta, ..BatchHeader::parse(&abort).expect("it is ours") };
+    let mut abort = abort.to_vec();
+    header.seal(&mut abort);
+    push(log, state, &header, &abort, now_ms);
 }
 
 fn admit(state: &State, batch: &[u8], epoch: LeaderEpoch) -> Result<BatchHeader, LogError> {

@@ -4,15 +4,17 @@
 //! boundary after the one before it, at its *origin*, so positions and file offsets agree on where blocks lie. A
 //! segment that the cleaner wrote has left the cache and the journal behind, and takes up no positions.
 
-use bobbin_protocol::batch::BatchHeader;
+use bobbin_protocol::batch::{BatchHeader, Marker};
 use bobbin_protocol::{LeaderEpoch, Offset};
 use bytes::BufMut;
 
+use super::aborts::Aborts;
 use super::index::{Index, Slot};
 use crate::codec::{self, Fields, Magic};
 use crate::epochs::Epochs;
 use crate::files::{BLOCK, SegmentKey};
 use crate::producers::Producers;
+use crate::transactions::{Abort, Transactions};
 
 const MAGIC: Magic = *b"BBCP";
 
@@ -38,8 +40,11 @@ pub(crate) struct Segment {
     pub edition: u64,
     /// The cleaner wrote it, and no truncation has made it the active one since.
     pub is_cleaned: bool,
-    /// When the last of its tombstones may go, of those that have a delete horizon.
+    /// When the last of its tombstones and markers may go, of those that have a delete horizon.
     pub latest_horizon: Option<i64>,
+    /// No transaction that is open at its base starts before this, which is the base at most.
+    pub open_from: Offset,
+    pub aborts: Option<Box<Aborts>>,
 }
 
 impl Segment {
@@ -57,6 +62,8 @@ impl Segment {
             edition: 0,
             is_cleaned: false,
             latest_horizon: None,
+            open_from: base,
+            aborts: None,
         }
     }
 
@@ -72,6 +79,12 @@ impl Segment {
         (self.len, self.max_timestamp, self.gaps) = (end.position, end.max_timestamp_before, end.gaps);
         self.index.cover(at, self.len);
         end
+    }
+
+    pub fn add_abort(&mut self, entry: Abort) -> &mut Aborts {
+        let aborts = self.aborts.get_or_insert_with(|| Box::new(Aborts::new(self.index.salt)));
+        aborts.push(entry);
+        aborts
     }
 
     /// The time from which its age counts.
@@ -96,6 +109,8 @@ impl Segment {
         out.put_u64_le(self.edition);
         out.put_u32_le(self.is_cleaned.into());
         out.put_i64_le(self.latest_horizon.unwrap_or(i64::MIN));
+        out.put_i64_le(self.open_from.0);
+        codec::put_sized(out, |out| self.aborts.iter().for_each(|aborts| aborts.encode(out)));
     }
 
     fn decode(fields: &mut Fields) -> Option<Segment> {
@@ -104,6 +119,11 @@ impl Segment {
         let index = Index::new(fields.u32()?, fields.u32()?).saved_for(len);
         let (gaps, edition, is_cleaned) = (fields.u32()?, fields.u64()?, fields.u32()? != 0);
         let latest_horizon = Some(fields.i64()?).filter(|&horizon| horizon > i64::MIN);
+        let open_from = Offset(fields.i64()?);
+        let aborts = match fields.sized()? {
+            [] => None,
+            bytes => Some(Box::new(Aborts::decode(Fields(bytes), len)?)),
+        };
         let sane = origin % BLOCK == 0 && origin.checked_add(len)? < 1 << 62;
         sane.then_some(Segment {
             base,
@@ -118,6 +138,8 @@ impl Segment {
             edition,
             is_cleaned,
             latest_horizon,
+            open_from,
+            aborts,
         })
     }
 }
@@ -138,6 +160,7 @@ pub(crate) struct Contents {
     /// Oldest first, and never none. Only the last, the active one, may be empty.
     pub segments: Vec<Segment>,
     pub producers: Producers,
+    pub transactions: Transactions,
     pub epochs: Epochs,
 }
 
@@ -153,6 +176,7 @@ impl Contents {
             largest_batch_bytes: 0,
             segments: vec![Segment::new(Offset(0), 0, Index::new(index_interval_bytes, 0))],
             producers: Producers::default(),
+            transactions: Transactions::default(),
             epochs: Epochs::default(),
         }
     }
@@ -193,7 +217,8 @@ impl Contents {
     }
 
     pub fn roll(&mut self, index_interval_bytes: u32) {
-        self.segments.push(Segment::new(self.end, self.next_origin(), Index::new(index_interval_bytes, self.cuts)));
+        let segment = Segment::new(self.end, self.next_origin(), Index::new(index_interval_bytes, self.cuts));
+        self.segments.push(Segment { open_from: self.transactions.stable_below(self.end), ..segment });
     }
 
     /// The history keeps the epoch of the offset before the start. Replicas compare logs by it even if they are empty.
@@ -212,8 +237,8 @@ impl Contents {
         Slot { offset: self.end, position: active.len, max_timestamp_before: active.max_timestamp, gaps: active.gaps }
     }
 
-    /// Accounts for a stamped batch at the end of the active segment.
-    pub fn add(&mut self, batch: &BatchHeader, now_ms: i64) {
+    /// Accounts for a stamped batch at the end of the active segment. `bytes` are looked at only for a marker.
+    pub fn add(&mut self, batch: &BatchHeader, bytes: &[u8], now_ms: i64) {
         let (at, active) = (self.next_slot(), self.active_mut());
         if active.len == 0 {
             active.first_timestamp = if batch.max_timestamp < 0 { now_ms } else { batch.max_timestamp };
@@ -223,6 +248,20 @@ impl Contents {
         self.largest_batch_bytes = self.largest_batch_bytes.max(batch.size_bytes as u64);
         self.epochs.assign(batch.leader_epoch, batch.base_offset);
         self.producers.record(batch, now_ms);
+        if batch.is_transactional() {
+            self.note_transactional(batch, Marker::parse(batch, bytes));
+        }
+    }
+
+    /// The part of [`Contents::add`] that only a transaction's batches need.
+    #[inline(never)]
+    pub fn note_transactional(&mut self, batch: &BatchHeader, marker: Option<Marker>) {
+        if let Some(marker) = &marker {
+            self.producers.record_marker(marker);
+        }
+        if let Some(entry) = self.transactions.note(batch, marker) {
+            self.active_mut().add_abort(entry);
+        }
     }
 
     /// Whether history can have `epoch` from the present end without disowning a batch.
@@ -246,6 +285,7 @@ impl Contents {
         out.put_u64_le(self.largest_batch_bytes);
         codec::put_sized(&mut out, |out| self.segments.iter().for_each(|segment| segment.encode(out)));
         codec::put_sized(&mut out, |out| self.producers.encode(out));
+        codec::put_sized(&mut out, |out| self.transactions.encode(out));
         codec::put_sized(&mut out, |out| self.epochs.encode(out));
         Snapshot(out)
     }
@@ -263,6 +303,7 @@ impl Contents {
                 largest_batch_bytes: fields.u64()?,
                 segments: decode_segments(Fields(fields.sized()?))?,
                 producers: Producers::decode(fields.sized()?)?,
+                transactions: Transactions::decode(fields.sized()?)?,
                 epochs: Epochs::decode(fields.sized()?)?,
             };
             let last_block = fields.sized()?;

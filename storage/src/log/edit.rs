@@ -6,16 +6,19 @@ use std::rc::Rc;
 use bobbin_protocol::Offset;
 use bobbin_protocol::batch;
 
+use super::aborts;
 use super::index::{self, Slot};
 use super::preface::Beginning;
 use super::read::{self, ReadRequest};
 use super::reader::{SegmentReader, SegmentView};
 use super::replica::Replica;
+use super::reread::Reread;
 use super::restart::renew;
 use super::writer::Writer;
 use crate::error::LogError;
-use crate::producers::Place;
+use crate::producers::{Place, Producers};
 use crate::retention::removal;
+use crate::transactions::Transactions;
 
 /// How much of what is cut is read at a time, in search of its producers.
 const SEARCH_READ_BYTES: usize = 256 << 10;
@@ -28,6 +31,10 @@ struct Cut {
     slots: Vec<Slot>,
     /// Of the producers that lose all of their remembered batches.
     resumed: BTreeMap<i64, Place>,
+    /// How many entries of the segment's file of aborts stay.
+    abort_count: u64,
+    /// What the batches just before the cut imply, if it takes a marker.
+    reopened: Option<(Transactions, Producers)>,
 }
 
 /// Removes the batch that holds `to`, and all after it.
@@ -99,7 +106,33 @@ async fn find_cut(log: &Rc<Replica>, to: Offset) -> Result<Option<Cut>, LogError
         return Ok(None);
     }
     let (slots, resumed) = (index::all(log, &segment).await?, places(log, at.offset).await?);
-    Ok(Some(Cut { segment, at, slots, resumed }))
+    let abort_count = aborts::count_before(log, segment.key.base, at.offset).await?;
+    let reopened = reopened(log, segment.key.base, at.offset).await?;
+    Ok(Some(Cut { segment, at, slots, resumed, abort_count, reopened }))
+}
+
+/// Reads the transactions again whose markers a cut at `end`, in the segment at `base`, takes away.
+async fn reopened(log: &Replica, base: Offset, end: Offset) -> Result<Option<(Transactions, Producers)>, LogError> {
+    let (from, forgotten_below) = {
+        let state = &mut *log.state.borrow_mut();
+        // The fewer ended transactions are left, the less there is to read.
+        let (settled, contents) = (state.settled().min(end), &mut state.contents);
+        contents.transactions.forget_below(settled);
+        let from = contents.transactions.reopened_from(end, contents.segment_of(base).open_from);
+        (from, contents.transactions.forgotten_below())
+    };
+    let Some(from) = from else { return Ok(None) };
+    let (mut transactions, mut producers) = (Transactions::default(), Producers::default());
+    let (mut batches, now_ms) = (Reread::new(log, from.min(end)).await?, log.shared().runtime().wall_clock_ms());
+    while let Some((header, marker)) = batches.next().await?.filter(|(header, _)| header.base_offset < end) {
+        if header.is_transactional() {
+            producers.record(&header, now_ms);
+            transactions.note(&header, marker);
+            transactions.forget_below(forgotten_below);
+        }
+    }
+    batches.confirm().await?;
+    Ok(Some((transactions, producers)))
 }
 
 /// The place at offset `from` of each producer that remembers no batch before it: that of the first which it loses.
@@ -130,13 +163,14 @@ async fn make_cut(log: &Rc<Replica>, writer: &Writer<'_>, cut: Cut) -> Result<()
     writer.checkpoint().await?;
     for base in removed {
         log.shared().files.remove(&log.segment_path(base)).await?;
-        log.shared().files.remove(&log.index_path(base)).await?;
+        log.remove_indexes(base).await?;
     }
     writer.trim().await
 }
 
 /// Gives the base offsets of the segments that go.
-fn cut_in_memory(log: &Rc<Replica>, Cut { segment, at, slots, resumed }: Cut) -> Vec<Offset> {
+fn cut_in_memory(log: &Rc<Replica>, cut: Cut) -> Vec<Offset> {
+    let Cut { segment, at, slots, resumed, abort_count, reopened } = cut;
     let (mut state, now_ms) = (log.state.borrow_mut(), log.shared().runtime().wall_clock_ms());
     let contents = &mut state.contents;
     let kept = contents.segments.partition_point(|kept| kept.base <= segment.key.base);
@@ -147,12 +181,17 @@ fn cut_in_memory(log: &Rc<Replica>, Cut { segment, at, slots, resumed }: Cut) ->
     contents.committed = contents.committed.min(contents.end);
     contents.producers.truncate(contents.end);
     resumed.into_iter().for_each(|(id, place)| contents.producers.resume(id, place, now_ms));
+    if let Some((transactions, earlier)) = &reopened {
+        transactions.open_producers().for_each(|id| contents.producers.revert(id, earlier));
+    }
+    contents.transactions.truncate(contents.end, reopened.map(|(transactions, _)| transactions));
     contents.epochs.truncate_end(contents.end);
     let salt = contents.cuts;
     let active = contents.active_mut();
     (active.len, active.gaps, active.is_cleaned) = (at.position, at.gaps, false);
     active.max_timestamp = at.max_timestamp_before;
     active.index = active.index.cut(slots, active.len, salt);
+    active.aborts.iter_mut().for_each(|aborts| aborts.cut(at.offset, abort_count, salt));
     state.reset_positions();
     state.disk.edited = true;
     log.shared().segments.forget(segment.key.life);

@@ -19,6 +19,8 @@ use crate::files::Files;
 pub(crate) const SEGMENT: &str = "log";
 /// Not `index` or `timeindex`, which Kafka's tools would read as their own.
 pub(super) const INDEX: &str = "seek";
+/// Not `txnindex`, for the same reason.
+pub(crate) const ABORTS: &str = "aborts";
 /// A segment that the cleaner has written, and that does not have its proper name yet.
 pub(super) const DRAFT: &str = "cleaned";
 const CHECKPOINT: &str = "checkpoint";
@@ -112,7 +114,7 @@ pub(crate) fn draft_name(base: Offset, edition: u64) -> String {
 
 /// The base offset in the name of a segment or an index.
 pub(crate) fn base_of(name: &str) -> Option<Offset> {
-    let (stem, _) = name.split_once('.').filter(|(_, extension)| [SEGMENT, INDEX].contains(extension))?;
+    let (stem, _) = name.split_once('.').filter(|(_, extension)| [SEGMENT, INDEX, ABORTS].contains(extension))?;
     stem.parse().ok().map(Offset)
 }
 

@@ -1,5 +1,6 @@
 //! One partition's log.
 
+pub(crate) mod aborts;
 mod append;
 mod contents;
 mod edit;
@@ -11,6 +12,7 @@ mod preface;
 mod read;
 mod reader;
 mod replica;
+mod reread;
 mod restart;
 pub(crate) mod writer;
 
@@ -23,6 +25,7 @@ pub(crate) use folder::{Identity, ReplicaKey};
 pub(crate) use index::{Slot, Slots};
 use preface::Beginning;
 pub use preface::Preface;
+pub(crate) use read::undisturbed;
 pub use read::{ReadRequest, TimedOffset};
 pub(crate) use reader::{SegmentReader, SegmentView, Window, check_epoch};
 pub(crate) use replica::{Replica, State};
@@ -30,6 +33,7 @@ pub(crate) use replica::{Replica, State};
 use crate::config::LogConfig;
 use crate::error::LogError;
 use crate::producers::Producer;
+use crate::transactions::Aborted;
 
 /// Where a batch is in its log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +69,8 @@ impl Log {
     }
 
     /// Adds one validated batch. Nothing is durable yet when this returns: [`crate::Store::progress`] says when.
+    ///
+    /// A marker, or a coordinator's batch within a transaction, has no sequence and is held only to the epochs.
     pub fn append(&self, batch: &[u8], epoch: LeaderEpoch) -> Result<Appended, LogError> {
         append::produced(&self.0, batch, epoch)
     }
@@ -106,6 +112,48 @@ impl Log {
         if state.config.is_replicated {
             state.contents.committed = state.contents.committed.max(offset.min(state.contents.end));
         }
+    }
+
+    /// Where `read_committed` consumers stop: at the first transaction that has no committed marker, but not before the
+    /// start, or else at the high watermark.
+    #[inline]
+    pub fn last_stable_offset(&self) -> Offset {
+        let state = self.0.state.borrow();
+        let committed = state.committed();
+        state.contents.transactions.stable_below(committed).max(state.contents.start).min(committed)
+    }
+
+    /// The epoch and the first offset of the producer's transaction, until a marker for it is appended.
+    pub fn open_transaction(&self, producer_id: i64) -> Option<(i16, Offset)> {
+        self.0.state.borrow().contents.transactions.open(producer_id)
+    }
+
+    pub fn producer_epoch(&self, producer_id: i64) -> Option<i16> {
+        self.0.state.borrow().contents.producers.get(producer_id).map(|producer| producer.epoch)
+    }
+
+    /// That of the producer's last marker.
+    pub fn coordinator_epoch(&self, producer_id: i64) -> Option<i32> {
+        let producers = &self.0.state.borrow().contents.producers;
+        producers.get(producer_id).map(|producer| producer.coordinator_epoch).filter(|&epoch| epoch >= 0)
+    }
+
+    /// False if no aborted transaction overlaps these offsets. It reads only memory.
+    pub fn may_have_aborted(&self, from: Offset, below: Offset) -> bool {
+        aborts::may_overlap(&self.0.state.borrow().contents, from, below)
+    }
+
+    /// As [`Log::read`], with the aborted transactions that overlap the batches, by rising marker. `end_of` gives the
+    /// offset after the last batch.
+    ///
+    /// Both are of one moment. Looked up later, a transaction might have left the index along with its records.
+    pub async fn read_with_aborted(
+        &self,
+        request: &ReadRequest,
+        end_of: fn(&[Bytes]) -> Option<Offset>,
+    ) -> Result<(Vec<Bytes>, Vec<Aborted>), LogError> {
+        let request = *request;
+        self.in_own_task(async move |log| read::with_aborted(&log, &request, end_of).await).await
     }
 
     pub fn size_bytes(&self) -> u64 {

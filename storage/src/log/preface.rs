@@ -1,7 +1,7 @@
 //! What a follower needs in place of the records before its leader's start. No I/O but the read of one batch.
 //!
 //! ```text
-//! start i64 | producers, sized | epochs, sized | a batch or nothing, sized
+//! start i64 | producers, sized | open transactions, sized | epochs, sized | a batch or nothing, sized
 //! ```
 //!
 //! The batch is there if the start is not its first offset. So a follower's log always ends where one of the leader's
@@ -20,6 +20,7 @@ use crate::codec::{self, Fields, Magic};
 use crate::epochs::Epochs;
 use crate::error::LogError;
 use crate::producers::Producers;
+use crate::transactions::Transactions;
 
 const MAGIC: Magic = *b"BBPF";
 
@@ -39,6 +40,8 @@ pub struct Preface {
 pub(super) struct Beginning {
     pub start: Offset,
     pub producers: Producers,
+    /// Those from before the start that are still open. The others are found again in the batches that follow.
+    pub transactions: Transactions,
     pub epochs: Epochs,
     pub first: Option<(BatchHeader, Bytes)>,
 }
@@ -56,7 +59,8 @@ impl Beginning {
             let header = BatchHeader::parse(&batch).ok().filter(|header| header.base_offset != start && start.0 > 0);
             let contents = &log.state.borrow().contents;
             let (producers, epochs) = (contents.producers.clone(), contents.epochs.clone());
-            return Ok(Beginning { start, producers, epochs, first: header.zip(Some(batch)) }.without_later_state());
+            let (transactions, first) = (contents.transactions.clone(), header.zip(Some(batch)));
+            return Ok(Beginning { start, producers, transactions, epochs, first }.without_later_state());
         }
     }
 
@@ -74,6 +78,7 @@ impl Beginning {
     fn without_later_state(mut self) -> Beginning {
         let end = self.end();
         self.producers.truncate(end);
+        self.transactions = self.transactions.open_before(self.start);
         self.epochs.truncate_end(end);
         self
     }
@@ -82,6 +87,7 @@ impl Beginning {
         let bytes = codec::seal(MAGIC, |out| {
             out.put_i64_le(self.start.0);
             codec::put_sized(out, |out| self.producers.encode(out));
+            codec::put_sized(out, |out| self.transactions.encode(out));
             codec::put_sized(out, |out| self.epochs.encode(out));
             codec::put_sized(out, |out| self.first.iter().for_each(|(_, batch)| out.put_slice(batch)));
         });
@@ -91,12 +97,13 @@ impl Beginning {
     pub fn decode(preface: &Preface) -> Result<Beginning, LogError> {
         let decode = |fields: &mut Fields| {
             let start = Offset(fields.i64()?);
-            let (producers, epochs) = (Producers::decode(fields.sized()?)?, Epochs::decode(fields.sized()?)?);
+            let producers = Producers::decode(fields.sized()?)?;
+            let (transactions, epochs) = (Transactions::decode(fields.sized()?)?, Epochs::decode(fields.sized()?)?);
             let first = match fields.sized()? {
                 [] => None,
                 batch => Some((BatchHeader::parse(batch).ok()?, preface.bytes.slice_ref(batch))),
             };
-            Some(Beginning { start, producers, epochs, first }.without_later_state())
+            Some(Beginning { start, producers, transactions, epochs, first }.without_later_state())
         };
         let beginning = codec::unseal(MAGIC, &preface.bytes, decode).ok();
         let is_sound = |beginning: &Beginning| beginning.start == preface.start && beginning.is_sound();

@@ -8,11 +8,13 @@ use bobbin_protocol::batch::{self, HEADER_BYTES, Record};
 use bobbin_protocol::{LeaderEpoch, Offset};
 use bytes::Bytes;
 
-use super::contents::{NO_TIMESTAMP, Segment};
+use super::aborts;
+use super::contents::{Contents, NO_TIMESTAMP, Segment};
 use super::index::{self, Slot};
 use super::reader::{SegmentReader, SegmentView, check_epoch};
 use super::replica::Replica;
 use crate::error::LogError;
+use crate::transactions::Aborted;
 
 /// Bounds one reply's hold on the core, which checks all of its bytes in one go.
 const COLD_READ_MAX_BYTES: usize = 4 << 20;
@@ -77,16 +79,46 @@ pub(super) async fn read(log: &Rc<Replica>, request: &ReadRequest) -> Result<Vec
     undisturbed(log, attempt).await
 }
 
+pub(super) async fn with_aborted(
+    log: &Rc<Replica>,
+    request: &ReadRequest,
+    end_of: fn(&[Bytes]) -> Option<Offset>,
+) -> Result<(Vec<Bytes>, Vec<Aborted>), LogError> {
+    undisturbed(log, async || {
+        let parts = read(log, request).await?;
+        match end_of(&parts) {
+            Some(end) => Ok((parts, aborts::within(log, request.from, end).await?)),
+            None => Ok((parts, Vec::new())),
+        }
+    })
+    .await
+}
+
+/// Stays the same as long as a log loses no offsets and no segments.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Shape {
+    cuts: u32,
+    start: Offset,
+    first_base: Offset,
+    swaps: u64,
+}
+
+pub(super) fn shape(log: &Replica) -> Result<Shape, LogError> {
+    let state = log.state.borrow();
+    log.check(&state)?;
+    let Contents { cuts, start, ref segments, .. } = state.contents;
+    Ok(Shape { cuts, start, first_base: segments[0].base, swaps: state.cleaning.swaps })
+}
+
 /// Repeats `attempt` until the log has lost no offsets while it ran: only then does its outcome mean anything.
-async fn undisturbed<T>(log: &Rc<Replica>, attempt: impl AsyncFn() -> Result<T, LogError>) -> Result<T, LogError> {
-    let shape = || {
-        let state = log.state.borrow();
-        log.check(&state).map(|()| (state.contents.cuts, state.contents.start, state.cleaning.swaps))
-    };
+pub(crate) async fn undisturbed<T>(
+    log: &Rc<Replica>,
+    attempt: impl AsyncFn() -> Result<T, LogError>,
+) -> Result<T, LogError> {
     loop {
-        let before = shape()?;
+        let before = shape(log)?;
         let outcome = attempt().await;
-        if shape()? == before {
+        if shape(log)? == before {
             return outcome.inspect_err(|error| log.fail_if_damaged(error));
         }
     }

@@ -95,7 +95,12 @@ impl<'a> SegmentReader<'a> {
     /// Brings the next batch into the window and checks its CRC.
     pub async fn verify(&mut self, header: &BatchHeader) -> Result<(), LogError> {
         self.fill(header.size_bytes).await?;
-        batch::verify_crc(self.window.get(self.at.position, header.size_bytes)).map_err(|error| self.damaged(error))
+        batch::verify_crc(self.bytes(header)).map_err(|error| self.damaged(error))
+    }
+
+    /// The next batch, once [`SegmentReader::verify`] has passed it.
+    pub fn bytes(&self, header: &BatchHeader) -> &[u8] {
+        self.window.get(self.at.position, header.size_bytes)
     }
 
     pub fn advance(&mut self, header: &BatchHeader) {

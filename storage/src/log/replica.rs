@@ -91,7 +91,7 @@ impl State {
         let mut head = *head;
         batch::stamp(&mut head, header.base_offset, header.leader_epoch);
         let position = self.contents.end_position();
-        self.contents.add(header, now_ms);
+        self.contents.add(header, batch, now_ms);
         let (end_offset, end_position) = (self.contents.end, self.contents.end_position());
         self.tail.push(
             Mark { base_offset: header.base_offset, end_offset, position, end_position },
@@ -108,6 +108,12 @@ impl State {
     /// The records below this are there to stay, so retention and compaction may act on them.
     pub fn settled(&self) -> Offset {
         self.committed().min(self.durable)
+    }
+
+    /// Lets go of the ended transactions that hold nothing back any more. Recovery must not: it knows no settings.
+    pub fn forget_settled_transactions(&mut self) {
+        let settled = self.settled();
+        self.contents.transactions.forget_below(settled);
     }
 
     /// Takes the files to hold everything, as they do after loading.
@@ -253,6 +259,22 @@ impl Replica {
 
     pub fn index_path(&self, base: Offset) -> PathBuf {
         self.folder().join(folder::file_name(base, folder::INDEX))
+    }
+
+    pub fn aborts_path(&self, base: Offset) -> PathBuf {
+        self.folder().join(folder::file_name(base, folder::ABORTS))
+    }
+
+    /// The files beside a segment that can be made again from it. Neither need exist.
+    pub fn index_paths(&self, base: Offset) -> [PathBuf; 2] {
+        [self.index_path(base), self.aborts_path(base)]
+    }
+
+    pub async fn remove_indexes(&self, base: Offset) -> Result<(), LogError> {
+        for path in self.index_paths(base) {
+            self.shared().files.remove(&path).await?;
+        }
+        Ok(())
     }
 
     pub async fn segment_file(&self, key: SegmentKey, open: Open) -> Result<Handle, LogError> {

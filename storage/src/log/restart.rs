@@ -11,6 +11,8 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use bobbin_protocol::batch::Marker;
+
 use super::contents::Segment;
 use super::folder;
 use super::index::Slot;
@@ -24,9 +26,9 @@ use crate::pacer;
 use crate::retention::trash;
 
 /// The log must have a folder and be checkpointed, and take no appends. A failure leaves its files in doubt.
-pub(super) async fn renew(log: &Rc<Replica>, writer: &Writer<'_>, beginning: Beginning) -> Result<(), LogError> {
+pub(super) async fn renew(log: &Rc<Replica>, writer: &Writer<'_>, mut beginning: Beginning) -> Result<(), LogError> {
     let (shared, base) = (log.shared(), beginning.base());
-    let draft = write_draft(log, &beginning).await?;
+    let draft = write_draft(log, &mut beginning).await?;
     let draft_path = draft.as_ref().map(|(_, file)| file.path.clone());
     let old = exchange(log, beginning, draft);
     writer.checkpoint().await?;
@@ -34,9 +36,9 @@ pub(super) async fn renew(log: &Rc<Replica>, writer: &Writer<'_>, beginning: Beg
     shared.segments.forget(log.state.borrow().contents.life);
     for segment in old {
         trash::put_for(log, &log.segment_path(segment.base), segment.file_len, Duration::ZERO).await;
-        // The checkpoint has written the draft's index already.
+        // The checkpoint has written the draft's indexes already.
         if draft_path.is_none() || segment.base != base {
-            shared.files.remove(&log.index_path(segment.base)).await?;
+            log.remove_indexes(segment.base).await?;
         }
     }
     if let Some(path) = draft_path {
@@ -46,8 +48,8 @@ pub(super) async fn renew(log: &Rc<Replica>, writer: &Writer<'_>, beginning: Beg
     shared.files.sync_dir(&log.folder()).await
 }
 
-/// A durable segment of the first batch, if there is one.
-async fn write_draft(log: &Replica, beginning: &Beginning) -> Result<Option<(Segment, Handle)>, LogError> {
+/// A durable segment of the first batch, if there is one. The batch takes effect on the transactions of `beginning`.
+async fn write_draft(log: &Replica, beginning: &mut Beginning) -> Result<Option<(Segment, Handle)>, LogError> {
     let Some((header, batch)) = &beginning.first else { return Ok(None) };
     let (shared, base) = (log.shared(), beginning.base());
     let mut segment = {
@@ -56,6 +58,10 @@ async fn write_draft(log: &Replica, beginning: &Beginning) -> Result<Option<(Seg
         Segment::cleaned(base, origin, edition, header.max_timestamp, state.config.index_interval_bytes)
     };
     segment.add(Slot::first(base), header);
+    segment.open_from = beginning.transactions.stable_below(base);
+    if let Some(entry) = beginning.transactions.note(header, Marker::parse(header, batch)) {
+        segment.add_abort(entry);
+    }
     (segment.file_len, segment.appended_ms) = (segment.len, shared.runtime().wall_clock_ms());
     let path = log.folder().join(folder::draft_name(base, segment.edition));
     let file = shared.files.open(&path, Open::OrCreate, shared.segment_caching()).await?;
@@ -74,6 +80,7 @@ fn exchange(log: &Rc<Replica>, beginning: Beginning, draft: Option<(Segment, Han
     contents.end = beginning.end();
     (contents.start, contents.cleaned, contents.committed) = (beginning.start, beginning.start, beginning.start);
     (contents.producers, contents.epochs) = (beginning.producers, beginning.epochs);
+    contents.transactions = beginning.transactions;
     contents.roll(state.config.index_interval_bytes);
     let old = contents.segments.drain(..contents.segments.len() - 1).collect();
     if let Some((segment, file)) = draft {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 
 use super::replica::{Replica, State};
-use super::{folder, index};
+use super::{aborts, folder, index};
 use crate::codec;
 use crate::env::{AlignedBuf, BLOCK_BYTES, Open, Priority, Written};
 use crate::error::LogError;
@@ -182,6 +182,7 @@ impl<'a> Writer<'a> {
         }
         log.shared().count(|stats| stats.checkpoints += 1);
         index::save(log, end.position).await;
+        aborts::save(log, end_offset).await;
         Ok(())
     }
 

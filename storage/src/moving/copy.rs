@@ -32,7 +32,7 @@ struct Version {
 struct Wanted {
     version: Version,
     len: u64,
-    /// No more will be added, so the copy gets its exact length and its index.
+    /// No more will be added, so the copy gets its exact length and its indexes.
     is_final: bool,
     next_base: Offset,
 }
@@ -55,8 +55,8 @@ fn wanted(contents: &Contents, written: u64) -> impl Iterator<Item = Wanted> {
 /// What the copy has of a segment. Its bytes are synced.
 struct Copied {
     wanted: Wanted,
-    /// Of the segment and of its index.
-    paths: [PathBuf; 2],
+    /// Of the segment and of its indexes.
+    paths: [PathBuf; 3],
 }
 
 pub(super) struct Copier {
@@ -143,7 +143,8 @@ impl Copier {
     ) -> Result<(), LogError> {
         let base = segment.version.key.base;
         let in_copy = |path: PathBuf| self.folder.join(path.file_name().expect("it is in the log's folder"));
-        let paths = [self.log.segment_path(base), self.log.index_path(base)].map(in_copy);
+        let [index, aborts] = self.log.index_paths(base);
+        let paths = [self.log.segment_path(base), index, aborts].map(in_copy);
         let file = self.plain_files().open(&paths[0], Open::OrCreate, self.log.shared().segment_caching()).await?;
         let mut position = block_start(had_bytes);
         while position < segment.len {
@@ -151,14 +152,18 @@ impl Copier {
             if !self.copy_piece(segment.version, position, len, &file, writer).await? {
                 drop(file);
                 self.copied.remove(&base);
-                self.plain_files().remove(&paths[0]).await?;
-                return self.plain_files().remove(&paths[1]).await;
+                for path in &paths {
+                    self.plain_files().remove(path).await?;
+                }
+                return Ok(());
             }
             position += len;
         }
         if segment.is_final {
             file.set_len(segment.len).await?;
-            self.copy_index(base, &paths[1]).await?;
+            for (from, to) in self.log.index_paths(base).iter().zip(&paths[1..]) {
+                self.copy_index(from, to).await?;
+            }
         }
         file.sync().await?;
         self.copied.insert(base, Copied { wanted: segment, paths });
@@ -202,9 +207,17 @@ impl Copier {
     }
 
     /// Whatever is missing or stale in an index is made again when a read needs it.
-    async fn copy_index(&self, base: Offset, to: &Path) -> Result<(), LogError> {
-        let Ok(index) = self.plain_files().read_whole(&self.log.index_path(base)).await else { return Ok(()) };
-        let file = self.plain_files().open(to, Open::OrCreate, Caching::Buffered).await?;
-        file.write(0, vec![index.freeze()], Written::ToKernel).await
+    async fn copy_index(&self, from: &Path, to: &Path) -> Result<(), LogError> {
+        let Ok(from) = self.plain_files().open(from, Open::Existing, Caching::Buffered).await else { return Ok(()) };
+        let to = self.plain_files().open(to, Open::OrCreate, Caching::Buffered).await?;
+        let len = from.size().await.unwrap_or(0);
+        for position in (0..len).step_by(PIECE_BYTES as usize) {
+            let piece_bytes = (len - position).min(PIECE_BYTES) as usize;
+            let Ok(piece) = from.read(position, piece_bytes, AlignedBuf::with_capacity(piece_bytes)).await else {
+                break;
+            };
+            to.write(position, vec![piece.freeze()], Written::ToKernel).await?;
+        }
+        Ok(())
     }
 }

@@ -239,7 +239,7 @@ async fn read_back(log: &Replica, view: SegmentView, at: Slot, epochs: &Epochs) 
     while let Some(header) = reader.header().await? {
         reader.verify(&header).await?;
         check_epoch(&header, epochs).map_err(|problem| reader.damaged(problem))?;
-        log.state.borrow_mut().contents.add(&header, now_ms);
+        log.state.borrow_mut().contents.add(&header, reader.bytes(&header), now_ms);
         reader.advance(&header);
     }
     Ok(())

@@ -17,7 +17,7 @@ use futures_util::future::{Either, join3, select};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use crate::log::writer::Writer;
-use crate::log::{Replica, ReplicaKey};
+use crate::log::{Contents, Replica, ReplicaKey};
 use crate::shared::Shared;
 
 /// Retention takes one in so many of the shard's writers, and leaves the rest to producers.
@@ -57,8 +57,11 @@ async fn keep_expiring(shared: &Shared) {
 
 /// Writes nothing: a producer that a checkpoint still names expires again when the log is next opened.
 pub(crate) fn expire_producers(log: &Replica) {
-    let (shared, producers) = (log.shared(), &mut log.state.borrow_mut().contents.producers);
-    let count = producers.expire(shared.runtime().wall_clock_ms(), shared.tunables.get().producer_expiry_ms);
+    let (shared, state) = (log.shared(), &mut *log.state.borrow_mut());
+    state.forget_settled_transactions();
+    let Contents { producers, transactions, .. } = &mut state.contents;
+    let (now_ms, expiry_ms) = (shared.runtime().wall_clock_ms(), shared.tunables.get().producer_expiry_ms);
+    let count = producers.expire(now_ms, expiry_ms, |id| transactions.open(id).is_some());
     shared.count(|stats| stats.expired_producers += count as u64);
 }
 

@@ -51,7 +51,9 @@ pub(crate) async fn remove_outlived(
     log.shared().segments.forget(life);
     for segment in removed {
         trash::put(log, &log.segment_path(segment.base), segment.file_len).await;
-        trash::remove(log.shared(), &log.index_path(segment.base)).await;
+        for path in log.index_paths(segment.base) {
+            trash::remove(log.shared(), &path).await;
+        }
     }
     Ok(())
 }

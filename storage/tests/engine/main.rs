@@ -19,5 +19,6 @@ mod restarts;
 mod retention;
 mod rig;
 mod space;
+mod transactions;
 mod truncation;
 mod watermark;

@@ -1,16 +1,19 @@
 //! A node's storage on a simulated disk, and batches whose bytes a test can predict.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use bobbin_protocol::batch::{self, BatchBuilder, BatchHeader, Compression};
+use bobbin_protocol::batch::{self, BatchBuilder, BatchHeader, Compression, Marker};
 use bobbin_protocol::{LeaderEpoch, Offset, PartitionId, ShardId, TopicId, Uuid};
 use bobbin_storage::env::{Env, Priority};
 use bobbin_storage::inspect::{self, Finding, Scope};
 use bobbin_storage::sim::{Process, Sim, SimDisk};
-use bobbin_storage::{Log, LogConfig, LogError, LogSpec, ReadRequest, Store, StoreConfig, StoreError, recover};
+use bobbin_storage::{
+    Aborted, Log, LogConfig, LogError, LogSpec, ReadRequest, Store, StoreConfig, StoreError, recover,
+};
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 
@@ -219,6 +222,30 @@ pub async fn read_all(log: &Log, max_bytes: usize) -> Result<Vec<u8>, LogError> 
         all.extend_from_slice(&bytes);
     }
     Ok(all)
+}
+
+/// One fetch of a `read_committed` consumer, as the broker serves it.
+pub async fn fetch(log: &Log, request: ReadRequest) -> Result<(Vec<u8>, Vec<Aborted>), LogError> {
+    if !log.may_have_aborted(request.from, request.below) {
+        return Ok((log.read(&request).await?.concat(), Vec::new()));
+    }
+    let end_of = |parts: &[Bytes]| Some(headers(&parts.concat()).last()?.last_offset() + 1);
+    log.read_with_aborted(&request, end_of).await.map(|(parts, aborted)| (parts.concat(), aborted))
+}
+
+/// The batches of a fetch that such a consumer hands on. Like a real one, it is not told the markers' offsets.
+pub fn visible(bytes: &[u8], aborted: &[Aborted]) -> Vec<u8> {
+    let (mut waiting, mut skipped, mut shown) = (aborted.to_vec(), BTreeSet::new(), Vec::new());
+    for (header, batch) in batch::batches(bytes).map(Result::unwrap) {
+        skipped.extend(waiting.extract_if(.., |it| it.first <= header.last_offset()).map(|it| it.producer_id));
+        if Marker::parse(&header, batch).is_some_and(|marker| !marker.is_commit) {
+            skipped.remove(&header.producer_id);
+        }
+        if !(header.is_control() || header.is_transactional() && skipped.contains(&header.producer_id)) {
+            shown.extend_from_slice(batch);
+        }
+    }
+    shown
 }
 
 pub fn headers(bytes: &[u8]) -> Vec<BatchHeader> {

@@ -11,6 +11,10 @@ const FRAMING_MAX_BYTES: usize = 120;
 /// The key of records that a leader's compaction has taken before the log could copy them.
 pub const WITHHELD: u8 = u8::MAX;
 
+/// The keys that stand for markers.
+pub const COMMIT: u8 = u8::MAX - 1;
+pub const ABORT: u8 = u8::MAX - 2;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
     pub offset: Offset,
@@ -18,6 +22,21 @@ pub struct Record {
     pub timestamp: i64,
     pub key: u8,
     pub value: Option<Vec<u8>>,
+    /// The producer whose transaction it belongs to, or ends.
+    pub transaction: Option<i64>,
+}
+
+impl Record {
+    pub fn is_marker(&self) -> bool {
+        [COMMIT, ABORT].contains(&self.key)
+    }
+}
+
+/// How and where it was settled whether a record counts: by its marker, or at once.
+#[derive(Clone, Copy)]
+struct Outcome {
+    at: Offset,
+    is_commit: bool,
 }
 
 struct Entry {
@@ -26,7 +45,8 @@ struct Entry {
     appended_ms: i64,
     /// The next record with its key.
     successor: Option<Offset>,
-    /// Its successor may have displaced it before being truncated.
+    outcome: Option<Outcome>,
+    /// Its successor may have displaced it, or a marker aborted it, before being truncated.
     is_excused: bool,
 }
 
@@ -34,6 +54,8 @@ struct Entry {
 #[derive(Default)]
 pub struct Expected {
     pub config: LogConfig,
+    /// It has transactional producers in place of an idempotent one.
+    pub has_transactions: bool,
     /// One for each offset from 0.
     entries: Vec<Entry>,
     /// What was acknowledged, and must survive a crash.
@@ -48,8 +70,8 @@ pub struct Expected {
 }
 
 impl Expected {
-    pub fn new(config: LogConfig) -> Expected {
-        Expected { config, ..Expected::default() }
+    pub fn new(config: LogConfig, has_transactions: bool) -> Expected {
+        Expected { config, has_transactions, ..Expected::default() }
     }
 
     pub fn end(&self) -> Offset {
@@ -59,11 +81,16 @@ impl Expected {
     pub fn append(&mut self, batch: Vec<Record>, now_ms: i64) {
         let batch_end = self.end() + batch.len() as i64;
         for record in batch {
-            if let Some(earlier) = self.entries.iter_mut().rfind(|earlier| earlier.record.key == record.key) {
+            let outcome = Outcome { at: record.offset, is_commit: record.key != ABORT };
+            if record.is_marker() {
+                let is_ended = |it: &&mut Entry| it.outcome.is_none() && it.record.transaction == record.transaction;
+                self.entries.iter_mut().filter(is_ended).for_each(|entry| entry.outcome = Some(outcome));
+            } else if let Some(earlier) = self.entries.iter_mut().rfind(|earlier| earlier.record.key == record.key) {
                 earlier.successor = Some(record.offset);
             }
             let is_excused = record.key == WITHHELD;
-            self.entries.push(Entry { record, batch_end, appended_ms: now_ms, successor: None, is_excused });
+            let outcome = Some(outcome).filter(|_| record.transaction.is_none() || record.is_marker());
+            self.entries.push(Entry { record, batch_end, appended_ms: now_ms, successor: None, outcome, is_excused });
         }
     }
 
@@ -80,6 +107,12 @@ impl Expected {
         !self.config.is_replicated || offset < self.allowed_committed
     }
 
+    /// The outcomes of the later records with its key that count.
+    fn displacements(&self, entry: &Entry) -> impl Iterator<Item = Outcome> {
+        let next = |entry: &Entry| entry.successor.map(|next| &self.entries[next.0 as usize]);
+        std::iter::successors(next(entry), move |it| next(it)).filter_map(|it| it.outcome).filter(|it| it.is_commit)
+    }
+
     /// To be called before a truncation starts. Gives the least end that it can leave, which in a compacted log may be
     /// before the gap that `to` is in.
     pub fn begin_truncation(&mut self, to: Offset) -> Offset {
@@ -89,8 +122,13 @@ impl Expected {
         };
         let last_kept = self.entries.iter().rfind(|entry| entry.batch_end <= to && is_there(entry));
         let least_end = last_kept.map_or(Offset(0), |entry| entry.batch_end);
-        for entry in &mut self.entries {
-            entry.is_excused |= entry.successor.is_some_and(|successor| successor >= least_end);
+        for at in 0..self.entries.len() {
+            let entry = &self.entries[at];
+            // A tombstone's time runs once it counts, and any other record goes once it is aborted.
+            let own = entry.outcome.filter(|it| !it.is_commit || entry.record.value.is_none());
+            let own = own.filter(|_| entry.record.transaction.is_some());
+            let is_excused = self.displacements(entry).chain(own).any(|outcome| outcome.at >= least_end);
+            self.entries[at].is_excused |= is_excused;
         }
         self.promised_end = self.promised_end.min(least_end);
         self.emptying_below = Some(least_end);
@@ -108,7 +146,10 @@ impl Expected {
         );
         self.entries.truncate(end.0 as usize);
         assert_eq!(self.entries.last().map_or(Offset(0), |last| last.batch_end), end, "it ends inside a batch");
-        self.entries.iter_mut().for_each(|entry| entry.successor = entry.successor.filter(|&next| next < end));
+        for entry in &mut self.entries {
+            entry.successor = entry.successor.filter(|&next| next < end);
+            entry.outcome = entry.outcome.filter(|outcome| outcome.at < end);
+        }
         self.promised_end = end;
         self.promised_start = self.promised_start.min(end);
         self.allowed_start = self.allowed_start.min(end);
@@ -142,10 +183,13 @@ impl Expected {
 
     fn may_be_cleaned(&self, entry: &Entry, now_ms: i64) -> bool {
         self.config.compaction.is_some_and(|compaction| {
+            let Some(outcome) = entry.outcome.filter(|it| self.is_committed(it.at)) else { return entry.is_excused };
+            // A marker counts as a tombstone here.
             let is_old_tombstone =
                 entry.record.value.is_none() && now_ms - entry.appended_ms >= compaction.delete_retention_ms;
-            let is_displaced = entry.successor.is_some_and(|next| self.is_committed(next));
-            is_displaced || entry.is_excused || (is_old_tombstone && self.is_committed(entry.record.offset))
+            let is_aborted = !outcome.is_commit && !entry.record.is_marker();
+            let is_displaced = || self.displacements(entry).any(|next| self.is_committed(next.at));
+            entry.is_excused || is_old_tombstone || is_aborted || is_displaced()
         })
     }
 
@@ -155,17 +199,37 @@ impl Expected {
         let was_quick = self.config.compaction.is_some_and(|it| now_ms - began_ms < it.delete_retention_ms);
         let (mut found, mut keys_seen) = (found.iter().peekable(), BTreeSet::new());
         for entry @ Entry { record, .. } in &self.entries[from.0 as usize..to.0 as usize] {
+            let counts = entry.outcome.is_some_and(|outcome| outcome.is_commit);
             if let Some(stored) = found.next_if(|stored| stored.offset == record.offset) {
                 assert!(stored == record, "the record at {} differs", record.offset);
-                keys_seen.extend(record.value.is_some().then_some(record.key));
+                keys_seen.extend((counts && record.value.is_some()).then_some(record.key));
                 continue;
             }
             assert!(self.may_be_cleaned(entry, now_ms), "the record at {} is missing", record.offset);
-            let was_last_word = entry.successor.is_none() && !entry.is_excused;
+            let was_last_word = counts && self.displacements(entry).next().is_none() && !entry.is_excused;
             let is_revived = was_quick && was_last_word && keys_seen.contains(&record.key);
             assert!(!is_revived, "the tombstone at {} went before the value that it deletes", record.offset);
         }
         assert_eq!(found.next().map(|stored| stored.offset), None, "a record is unknown or out of order");
+    }
+
+    /// Of the records `found` below the last stable offset, a consumer must be `shown` exactly those that count.
+    pub fn check_shown(&self, found: &[Record], shown: &[Record]) {
+        let counts = |record: &&Record| {
+            let outcome = self.entries[record.offset.0 as usize].outcome;
+            !record.is_marker() && outcome.expect("an open transaction is stable").is_commit
+        };
+        let offsets: Vec<_> = shown.iter().map(|record| record.offset).collect();
+        assert_eq!(offsets, found.iter().filter(counts).map(|record| record.offset).collect::<Vec<_>>());
+    }
+
+    /// Of the records of `producers` with no marker under `below`: the first, and the first that must still be there.
+    pub fn first_undecided(&self, producers: &[i64], below: Offset) -> (Option<Offset>, Option<Offset>) {
+        let is_own = |entry: &&Entry| entry.record.transaction.is_some_and(|id| producers.contains(&id));
+        let is_undecided = |entry: &&Entry| !entry.record.is_marker() && entry.outcome.is_none_or(|it| it.at >= below);
+        let undecided = || self.entries.iter().filter(is_own).filter(is_undecided);
+        let is_there = |it: &&Entry| it.record.offset >= self.allowed_start && !self.may_be_cleaned(it, i64::MAX);
+        (undecided().next().map(|it| it.record.offset), undecided().find(is_there).map(|it| it.record.offset))
     }
 
     /// In a log that is not compacted, the first offset from `start` on whose timestamp is at least `timestamp`.

@@ -1,6 +1,6 @@
 //! Storage against a simple model, through all that happens to a node over months.
 //!
-//! Each partition takes random appends and copies, reads, truncations, restarts, new starts and high watermarks, moves
+//! Each partition takes random appends, markers and copies, reads, truncations, restarts, new starts and high watermarks, moves
 //! between data folders and between shards, and re-creations, while retention and the cleaner run. At a random step the
 //! process is killed or loses power, and the next starts with other shards and limits.
 //!
@@ -46,7 +46,7 @@ struct Partition {
 impl Partition {
     fn create(&self, rng: &mut Rng) {
         self.life.update(|life| life + 1);
-        self.expected.replace(Expected::new(some_log_config(rng)));
+        self.expected.replace(Expected::new(some_log_config(rng), rng.bool()));
     }
 
     fn spec(&self, index: usize) -> LogSpec {
@@ -132,6 +132,7 @@ impl Run {
     async fn work<'a>(&'a self, stores: &[Store], index: usize, (mut store, mut subject): (Store, Subject<'a>)) {
         let (partition, runtime) = (&self.partitions[index], &self.env.runtime);
         if self.is_last {
+            subject.end_all_transactions(LeaderEpoch(partition.epoch.get()));
             subject.commit(subject.log.end_offset());
             runtime.sleep(QUIET).await;
             return subject.check_settled().await;
@@ -234,7 +235,7 @@ fn check_no_leftovers(rig: &Rig, partitions: &[Partition; PARTITIONS]) {
     let files_bytes: usize = rig.files_ending(".log").iter().map(|path| rig.disk.contents(path).len()).sum();
     assert_eq!(files_bytes as u64, logs_bytes, "in {:#?}", rig.disk.files());
     let is_needed = |name: &str| {
-        name.contains("/journal") || [".log", ".seek", ".checkpoint"].iter().any(|end| name.ends_with(end))
+        name.contains("/journal") || [".log", ".seek", ".aborts", ".checkpoint"].iter().any(|end| name.ends_with(end))
     };
     let leftovers: Vec<_> = rig.disk.files().into_iter().filter(|path| !is_needed(&path.to_string_lossy())).collect();
     assert!(leftovers.is_empty(), "{leftovers:?}");
@@ -242,5 +243,5 @@ fn check_no_leftovers(rig: &Rig, partitions: &[Partition; PARTITIONS]) {
 
 #[test]
 fn logs_follow_the_model_through_retention_compaction_and_crashes() {
-    for_seeds(30, live_through_crashes);
+    for_seeds(40, live_through_crashes);
 }

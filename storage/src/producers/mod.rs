@@ -3,14 +3,14 @@
 //! The encoded form, little-endian, is part of a checkpoint, which gives it a version and a checksum:
 //!
 //! ```text
-//! for each producer, by rising id:  id i64, epoch i16, last write ms i64, batch count u8, first sequence i32
+//! for each producer, by rising id:  id i64, epoch i16, coordinator epoch i32, last write ms i64, batch count u8, first sequence i32
 //!   for each batch, oldest first:   base offset i64, timestamp i64, base sequence i32, last offset delta i32
 //! ```
 
 use std::collections::BTreeMap;
 
 use bobbin_protocol::Offset;
-use bobbin_protocol::batch::BatchHeader;
+use bobbin_protocol::batch::{BatchHeader, Marker};
 use bytes::{Buf, BufMut};
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -38,6 +38,10 @@ pub enum SequenceError {
     OutOfOrder { producer_id: i64, expected: i32, received: i32 },
     #[error("producer {producer_id} sent epoch {received}, but has already written with epoch {current}")]
     StaleEpoch { producer_id: i64, current: i16, received: i16 },
+    #[error("a marker for producer {producer_id} has coordinator epoch {received}, but an earlier one had {current}")]
+    StaleCoordinator { producer_id: i64, current: i32, received: i32 },
+    #[error("producer {producer_id} sent a batch outside its transaction, which is open since offset {first}")]
+    InTransaction { producer_id: i64, first: Offset },
 }
 
 /// The idempotent producers of one log.
@@ -48,15 +52,23 @@ pub struct Producers {
 }
 
 /// What a log remembers of one producer.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Producer {
     pub epoch: i16,
+    /// The highest that a marker for it has had, or -1.
+    pub coordinator_epoch: i32,
     /// By the broker's clock, so that a producer of old records does not expire while it is active.
     pub last_write_ms: i64,
     /// The sequence that is due while it has no batches. Only a truncation makes it other than 0.
     first_sequence: i32,
     /// Of this epoch only, oldest first.
     batches: SmallVec<[Remembered; REMEMBERED_BATCHES]>,
+}
+
+impl Default for Producer {
+    fn default() -> Producer {
+        Producer { epoch: 0, coordinator_epoch: -1, last_write_ms: 0, first_sequence: 0, batches: SmallVec::new() }
+    }
 }
 
 /// What a producer's next batch must have.
@@ -128,11 +140,12 @@ impl Producer {
 
     fn decode(bytes: &mut &[u8]) -> Option<Producer> {
         let epoch = bytes.try_get_i16_le().ok()?;
+        let coordinator_epoch = bytes.try_get_i32_le().ok()?;
         let last_write_ms = bytes.try_get_i64_le().ok()?;
         let count = bytes.try_get_u8().ok().filter(|&count| usize::from(count) <= REMEMBERED_BATCHES)?;
         let first_sequence = bytes.try_get_i32_le().ok().filter(|&sequence| sequence >= 0)?;
         let batches = (0..count).map(|_| Remembered::decode(bytes)).collect::<Option<_>>()?;
-        Some(Producer { epoch, last_write_ms, first_sequence, batches })
+        Some(Producer { epoch, coordinator_epoch, last_write_ms, first_sequence, batches })
     }
 }
 
@@ -153,11 +166,29 @@ impl Producers {
             return Ok(repeat);
         }
         let expected = if same_epoch { producer.next_sequence() } else { 0 };
-        // A marker has an epoch but no sequence. Kafka holds a producer that has no epoch to no order.
-        if batch.base_sequence == expected || batch.is_control() || producer.epoch == NO_EPOCH {
+        // A coordinator's batches have an epoch but no sequence. Kafka holds a producer that has no epoch to no order.
+        if batch.base_sequence == expected || batch.base_sequence < 0 || producer.epoch == NO_EPOCH {
             Ok(Verdict::Append)
         } else {
             Err(SequenceError::OutOfOrder { producer_id, expected, received: batch.base_sequence })
+        }
+    }
+
+    /// Refuses a marker from a coordinator that has been replaced.
+    pub fn check_marker(&self, marker: &Marker) -> Result<(), SequenceError> {
+        let (producer_id, received) = (marker.producer.id, marker.coordinator_epoch);
+        match self.get(producer_id).map(|producer| producer.coordinator_epoch) {
+            Some(current) if current > received => {
+                Err(SequenceError::StaleCoordinator { producer_id, current, received })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// To be called after [`Producers::record`] of the marker's batch.
+    pub fn record_marker(&mut self, marker: &Marker) {
+        if let Some(producer) = self.by_id.get_mut(&marker.producer.id) {
+            producer.coordinator_epoch = producer.coordinator_epoch.max(marker.coordinator_epoch);
         }
     }
 
@@ -182,10 +213,10 @@ impl Producers {
         producer.batches.push(Remembered { base_offset, timestamp, base_sequence, last_offset_delta });
     }
 
-    /// Forgets producers that have not written for `expiry_ms`, and says how many.
-    pub fn expire(&mut self, now_ms: i64, expiry_ms: i64) -> usize {
+    /// Forgets producers that have not written for `expiry_ms` and are not needed, and says how many.
+    pub fn expire(&mut self, now_ms: i64, expiry_ms: i64, is_needed: impl Fn(i64) -> bool) -> usize {
         let before = self.by_id.len();
-        self.by_id.retain(|_, producer| now_ms.saturating_sub(producer.last_write_ms) < expiry_ms);
+        self.by_id.retain(|&id, producer| now_ms.saturating_sub(producer.last_write_ms) < expiry_ms || is_needed(id));
         self.by_id.shrink_to(self.by_id.len() * 2);
         before - self.by_id.len()
     }
@@ -198,7 +229,16 @@ impl Producers {
     /// Holds a forgotten producer to going on from `place`.
     pub fn resume(&mut self, id: i64, place: Place, now_ms: i64) {
         let (epoch, first_sequence) = (place.epoch, place.sequence.max(0));
-        self.by_id.insert(id, Producer { epoch, last_write_ms: now_ms, first_sequence, batches: SmallVec::new() });
+        self.by_id.insert(id, Producer { epoch, last_write_ms: now_ms, first_sequence, ..Producer::default() });
+    }
+
+    /// Puts a producer back as it was in an `earlier` epoch, for a truncation that takes the marker which ended that.
+    pub fn revert(&mut self, id: i64, earlier: &Producers) {
+        let Some(earlier) = earlier.get(id) else { return };
+        let producer = self.by_id.entry(id).or_insert_with(|| earlier.clone());
+        if producer.epoch != earlier.epoch {
+            *producer = Producer { coordinator_epoch: producer.coordinator_epoch, ..earlier.clone() };
+        }
     }
 
     /// Forgets batches that reach `end` or beyond, and producers whose place only the log can then tell.
@@ -218,6 +258,10 @@ impl Producers {
         last.is_some_and(|last| last.base_offset == batch.base_offset)
     }
 
+    pub fn get(&self, id: i64) -> Option<&Producer> {
+        self.by_id.get(&id)
+    }
+
     /// By rising producer id.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (i64, &Producer)> {
         let mut all: Vec<_> = self.by_id.iter().map(|(&id, producer)| (id, producer)).collect();
@@ -234,6 +278,7 @@ impl Producers {
         for (id, producer) in self.iter() {
             out.put_i64_le(id);
             out.put_i16_le(producer.epoch);
+            out.put_i32_le(producer.coordinator_epoch);
             out.put_i64_le(producer.last_write_ms);
             out.put_u8(producer.batches.len() as u8);
             out.put_i32_le(producer.first_sequence);
@@ -260,133 +305,4 @@ impl Producers {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const ID: i64 = 7;
-
-    /// Two records, so sequences go up in twos.
-    fn batch(producer_epoch: i16, base_sequence: i32) -> BatchHeader {
-        BatchHeader { producer_id: ID, producer_epoch, base_sequence, last_offset_delta: 1, ..BatchHeader::default() }
-    }
-
-    /// The nth batch is at offset 10n and time 100n.
-    fn after(batches: impl IntoIterator<Item = BatchHeader>) -> Producers {
-        let mut producers = Producers::default();
-        for (n, batch) in (0..).zip(batches) {
-            assert_eq!(producers.check(&batch), Ok(Verdict::Append));
-            producers.record(&BatchHeader { base_offset: Offset(10 * n), max_timestamp: 100 * n, ..batch }, 100 * n);
-        }
-        producers
-    }
-
-    fn repeat(n: i64) -> Result<Verdict, SequenceError> {
-        Ok(Verdict::Repeat { base_offset: Offset(10 * n), end_offset: Offset(10 * n + 2), timestamp: 100 * n })
-    }
-
-    fn out_of_order(expected: i32, received: i32) -> Result<Verdict, SequenceError> {
-        Err(SequenceError::OutOfOrder { producer_id: ID, expected, received })
-    }
-
-    fn encoded(producers: &Producers) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        producers.encode(&mut bytes);
-        bytes
-    }
-
-    #[test]
-    fn batches_without_a_producer_leave_no_state() {
-        assert!(after([BatchHeader::default(); 2]).is_empty());
-    }
-
-    #[test]
-    fn the_last_five_batches_are_recognised() {
-        let producers = after((0..6).map(|n| batch(0, 2 * n)));
-        for n in 1..6 {
-            assert_eq!(producers.check(&batch(0, 2 * n)), repeat(n.into()));
-        }
-        assert_eq!(producers.check(&batch(0, 0)), out_of_order(12, 0));
-    }
-
-    #[test]
-    fn a_gap_or_an_overlap_is_out_of_order() {
-        let producers = after([batch(0, 40)]);
-        assert_eq!(producers.check(&batch(0, 43)), out_of_order(42, 43));
-        assert_eq!(producers.check(&batch(0, 41)), out_of_order(42, 41));
-        assert_eq!(producers.check(&BatchHeader { last_offset_delta: 2, ..batch(0, 40) }), out_of_order(42, 40));
-    }
-
-    #[test]
-    fn sequences_wrap_between_batches_and_inside_one() {
-        assert_eq!(after([batch(0, i32::MAX - 1), batch(0, 0)]).check(&batch(0, i32::MAX - 1)), repeat(0));
-        assert_eq!(after([batch(0, i32::MAX), batch(0, 1)]).check(&batch(0, i32::MAX)), repeat(0));
-    }
-
-    #[test]
-    fn a_new_epoch_starts_at_zero_and_fences_the_old() {
-        assert_eq!(after([batch(0, 0)]).check(&batch(1, 2)), out_of_order(0, 2));
-        let producers = after([batch(0, 0), batch(0, 2), batch(3, 0)]);
-        assert_eq!(producers.check(&batch(3, 2)), Ok(Verdict::Append));
-        let stale = SequenceError::StaleEpoch { producer_id: ID, current: 3, received: 0 };
-        assert_eq!(producers.check(&batch(0, 2)), Err(stale));
-    }
-
-    #[test]
-    fn a_marker_takes_no_sequence_but_may_raise_the_epoch() {
-        let marker = |epoch| BatchHeader { attributes: 0x30, last_offset_delta: 0, ..batch(epoch, -1) };
-        assert_eq!(after([batch(0, 0), marker(0)]).check(&batch(0, 2)), Ok(Verdict::Append));
-        assert_eq!(after([batch(0, 0), marker(1)]).check(&batch(1, 2)), out_of_order(0, 2));
-    }
-
-    #[test]
-    fn expiry_counts_from_the_last_write() {
-        let mut producers = after([batch(0, 0), batch(0, 2)]);
-        producers.expire(1099, 1000);
-        assert_eq!(producers.check(&batch(0, 0)), repeat(0));
-        producers.expire(1100, 1000);
-        assert_eq!(producers.check(&batch(0, 0)), Ok(Verdict::Append));
-    }
-
-    #[test]
-    fn a_truncated_batch_may_be_sent_again() {
-        let mut producers = after([batch(0, 0), batch(0, 2), batch(0, 4)]);
-        producers.truncate(Offset(12));
-        assert_eq!(producers.check(&batch(0, 2)), repeat(1));
-        assert_eq!(producers.check(&batch(0, 4)), Ok(Verdict::Append));
-        producers.truncate(Offset(0));
-        assert!(producers.is_empty());
-    }
-
-    #[test]
-    fn a_producer_that_lost_all_its_batches_goes_on_with_the_first_of_them() {
-        let mut producers = after([batch(1, 6), batch(1, 8)]);
-        assert!(producers.with_nothing_before(Offset(2)).is_empty());
-        let place = producers.with_nothing_before(Offset(0))[&ID];
-        producers.truncate(Offset(0));
-        producers.resume(ID, place, 0);
-        let producers = Producers::decode(&encoded(&producers)).unwrap();
-        let verdicts = [4, 6, 8].map(|sequence| producers.check(&batch(1, sequence)));
-        assert_eq!(verdicts, [out_of_order(6, 4), Ok(Verdict::Append), out_of_order(6, 8)]);
-    }
-
-    #[test]
-    fn all_state_survives_encoding() {
-        let other = BatchHeader { producer_id: 0, ..batch(2, 9) };
-        for producers in [Producers::default(), after((0..7).map(|n| batch(1, 2 * n)).chain([other]))] {
-            assert_eq!(Producers::decode(&encoded(&producers)), Some(producers));
-        }
-    }
-
-    #[test]
-    fn decoding_refuses_what_encoding_cannot_write() {
-        let good = encoded(&after((0..5).map(|n| batch(0, 2 * n))));
-        assert!((1..good.len()).all(|length| Producers::decode(&good[..length]).is_none()));
-        assert_eq!(Producers::decode(&good.repeat(2)), None);
-        let mut six_batches = [&good[..], &[0; 24]].concat();
-        six_batches[18] = 6;
-        assert_eq!(Producers::decode(&six_batches), None);
-        let mut negative_delta = good;
-        *negative_delta.last_mut().unwrap() = 0x80;
-        assert_eq!(Producers::decode(&negative_delta), None);
-    }
-}
+mod tests;
