@@ -5,6 +5,7 @@
 
 mod archive;
 mod survey;
+mod transactions;
 mod writer;
 
 use std::fs;
@@ -21,10 +22,12 @@ const GROUP: &str = "readers";
 const TIMESTAMP: i64 = 1_700_000_000_000;
 
 /// Nothing may expire, whatever the date. The stored `log.retention.ms` sees to records.
-const TIMELESS: [(&str, &str); 3] = [
+const TIMELESS: [(&str, &str); 5] = [
     ("offsets.retention.minutes", "2147483647"),
     ("offsets.topic.num.partitions", "1"),
     ("log.cleaner.enable", "false"),
+    ("transaction.state.log.num.partitions", "1"),
+    ("transaction.partition.verification.enable", "false"),
 ];
 
 /// The idempotent producer's batches: a checkpoint has all but the last, which the journal has. Replaying that one
@@ -73,6 +76,7 @@ fn open(archive: &Path, expected: &str) {
     node.restart(&[("num.shards", "3")]);
     assert_serves(&node, expected);
     node.await_log("replayed the journal");
+    transactions::check(&node);
 
     let mut connection = node.connect();
     for sequence in 0..PRODUCER_BATCHES {

@@ -15,6 +15,7 @@ use bobbin_tests::groups::TestGroup;
 use bobbin_tests::records::fetch;
 use bobbin_tests::{Node, TestTopic};
 
+use crate::transactions::ABANDONED;
 use crate::{GROUP, TIMESTAMP};
 
 pub const TOPIC_RESOURCE: i8 = 2;
@@ -46,7 +47,10 @@ pub fn survey(node: &Node) -> String {
     for found in &metadata.topics {
         let topic = TestTopic { name: found.name.clone().unwrap(), id: found.topic_id };
         lines.push(format!("topic {} {}: {}", topic.name, topic.id, settings(connection, TOPIC_RESOURCE, &topic.name)));
-        (0..).take(found.partitions.len()).for_each(|index| partition(connection, &topic, index, &mut lines));
+        // The coordinator adds to these two as soon as it starts.
+        if ![ABANDONED, "__transaction_state"].contains(&&*topic.name) {
+            (0..).take(found.partitions.len()).for_each(|index| partition(connection, &topic, index, &mut lines));
+        }
     }
     lines.extend(placement(connection));
     lines.join("\n") + "\n"

@@ -15,10 +15,12 @@ use bobbin_protocol::messages::incremental_alter_configs_request::{
 };
 use bobbin_tests::groups::TestGroup;
 use bobbin_tests::records::{fetch, produce_batch};
+use bobbin_tests::transactions::Protocol;
 use bobbin_tests::{Node, wait_for};
 use bytes::Bytes;
 
 use crate::survey::{BROKER_RESOURCE, EARLIEST, TOPIC_RESOURCE, list_offset, new_producer_id, survey};
+use crate::transactions::{self, ABANDONED, SETTLED};
 use crate::{DIRS, GROUP, PRODUCER_ID, TIMELESS, TIMESTAMP, archive, golden_dir, idempotent_batch, log_dirs, topic};
 
 const TIMEOUT_MS: i32 = 30_000;
@@ -45,6 +47,7 @@ fn write_this_versions_folder() {
     node.restart(&TIMELESS);
     last_start(&node);
     let text = survey(&node);
+    assert_eq!(transactions::ends(&node, ABANDONED), (0, 1), "it has timed out too soon");
     node.kill();
 
     let segment = DIRS.iter().find_map(|dir| fs::read(root.path().join(dir).join(IDEMPOTENT_SEGMENT)).ok()).unwrap();
@@ -67,7 +70,7 @@ fn first_start(node: &Node) {
     create(connection, "rolled", 1, &[SMALL_SEGMENTS]);
     create(connection, "retained", 1, &[SMALL_SEGMENTS, ("retention.bytes", "1500")]);
     create(connection, "compacted", 1, &[SMALL_SEGMENTS, ("delete.retention.ms", A_THOUSAND_YEARS_MS)]);
-    for name in ["bulk", "idempotent", "deleted"] {
+    for name in ["bulk", "idempotent", "deleted", SETTLED, ABANDONED] {
         create(connection, name, 1, &[]);
     }
     assert_eq!(new_producer_id(connection), PRODUCER_ID);
@@ -91,6 +94,7 @@ fn first_start(node: &Node) {
 fn second_start(node: &Node) {
     let connection = &mut node.connect();
     write_round(node, 1);
+    transactions::write_ended(node, Protocol::Older);
     let partitions = vec![DeleteRecordsPartition { partition_index: 0, offset: 7 }];
     let topics = vec![DeleteRecordsTopic { name: "rolled".into(), partitions }];
     let response = connection.call(&DeleteRecordsRequest { topics, timeout_ms: TIMEOUT_MS }, 2).unwrap();
@@ -106,6 +110,8 @@ fn last_start(node: &Node) {
     append(connection, "young", 0, batch(Compression::None, 0, 10));
     let request = DeleteTopicsRequest { topic_names: vec!["deleted".into()], timeout_ms: TIMEOUT_MS, topics: vec![] };
     assert_eq!(connection.call(&request, 5).unwrap().responses[0].error_code, ErrorCode::NONE);
+    transactions::write_ended(node, Protocol::V2);
+    transactions::write_open(node);
 }
 
 /// What each start writes, in its own leader epoch.
