@@ -37,12 +37,13 @@ impl Tag {
     pub const PARTITIONS: Tag = Tag(4, 1);
     pub const REMOVE_TOPIC: Tag = Tag(5, 1);
     pub const PRODUCER_IDS: Tag = Tag(6, 1);
-    pub const GROUP_PARTITIONS: Tag = Tag(7, 1);
+    pub const FIRST_COUNT: Tag = Tag(7, 1);
     pub const TOPIC_CONFIGS: Tag = Tag(8, 1);
     pub const NODE_CONFIGS: Tag = Tag(9, 1);
     pub const REMOVE_NODE: Tag = Tag(10, 1);
     pub const NODE_EPOCH: Tag = Tag(11, 1);
     pub const ORIGIN: Tag = Tag(12, 1);
+    pub const GROUP_CONFIGS: Tag = Tag(13, 1);
 
     pub const SNAPSHOT: Tag = Tag(128, 1);
     pub const HARD_STATE: Tag = Tag(129, 1);

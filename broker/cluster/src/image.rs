@@ -26,6 +26,8 @@ pub fn is_internal_topic(name: &str) -> bool {
 /// Settings by name, as clients wrote them.
 pub type Configs = BTreeMap<String, String>;
 
+static NO_CONFIGS: Configs = Configs::new();
+
 /// Every node and topic. Shards share it as `Arc<Image>`; a change makes a new one.
 ///
 /// A topic that did not change keeps its `Arc`, so `Arc::ptr_eq` finds the ones that did.
@@ -41,11 +43,13 @@ pub struct Image {
     pub(crate) next_producer_id: i64,
     /// The highest epoch that a node has had. It outlasts the node, so that no epoch is given twice.
     pub(crate) last_node_epoch: u64,
-    /// The life of [`OFFSETS_TOPIC`] that last grew, and how many partitions it was made with.
-    pub(crate) group_partitions: Option<(TopicId, u32)>,
+    /// For a coordinators' topic that has grown, how many partitions it was made with.
+    pub(crate) first_counts: BTreeMap<TopicId, u32>,
     nodes: BTreeMap<NodeId, Node>,
     /// Dynamic broker settings, with the defaults of all nodes under `None`. No entry is empty.
     pub(crate) node_configs: BTreeMap<Option<NodeId>, Configs>,
+    /// No entry is empty. A group need not exist to have settings, and they outlast it.
+    group_configs: Arc<BTreeMap<Str, Configs>>,
     by_name: BTreeMap<Str, Arc<Topic>>,
     /// The controller picks ids, so a client cannot aim at this hash.
     by_id: FxHashMap<TopicId, Arc<Topic>>,
@@ -160,9 +164,17 @@ impl Image {
     /// How many partitions of [`OFFSETS_TOPIC`] hold groups. Those added later hold none, as a group that hashed to
     /// another partition would not find its offsets there.
     pub fn group_partition_count(&self) -> usize {
-        let Some(topic) = self.topic(OFFSETS_TOPIC) else { return 0 };
-        let at_first = self.group_partitions.filter(|(id, _)| *id == topic.id);
-        at_first.map_or(usize::MAX, |(_, count)| count as usize).min(topic.partitions.len())
+        self.first_count(OFFSETS_TOPIC)
+    }
+
+    /// Likewise, how many partitions of [`TRANSACTIONS_TOPIC`] hold transactional ids.
+    pub fn transaction_partition_count(&self) -> usize {
+        self.first_count(TRANSACTIONS_TOPIC)
+    }
+
+    pub(crate) fn first_count(&self, name: &str) -> usize {
+        let Some(topic) = self.topic(name) else { return 0 };
+        self.first_counts.get(&topic.id).map_or(usize::MAX, |count| *count as usize).min(topic.partitions.len())
     }
 
     pub fn node(&self, id: NodeId) -> Option<&Node> {
@@ -194,8 +206,7 @@ impl Image {
 
     /// A node's dynamic settings, or for `None`, the defaults of all nodes.
     pub fn node_configs(&self, node: Option<NodeId>) -> &Configs {
-        static EMPTY: Configs = Configs::new();
-        self.node_configs.get(&node).unwrap_or(&EMPTY)
+        self.node_configs.get(&node).unwrap_or(&NO_CONFIGS)
     }
 
     /// Whether the two hold the same dynamic broker settings.
@@ -206,6 +217,30 @@ impl Image {
     pub(crate) fn put_node_configs(&mut self, node: Option<NodeId>, configs: Configs) {
         self.node_configs.insert(node, configs);
         self.node_configs.retain(|_, configs| !configs.is_empty());
+    }
+
+    /// The settings of a group that override the broker's.
+    pub fn group_configs(&self, group: &str) -> &Configs {
+        self.group_configs.get(group).unwrap_or(&NO_CONFIGS)
+    }
+
+    /// Every group that has settings of its own, in order of name.
+    pub fn configured_groups(&self) -> impl Iterator<Item = (&Str, &Configs)> {
+        self.group_configs.iter()
+    }
+
+    /// Whether the two hold the same group settings.
+    pub fn has_group_configs_of(&self, other: &Image) -> bool {
+        Arc::ptr_eq(&self.group_configs, &other.group_configs) || self.group_configs == other.group_configs
+    }
+
+    pub(crate) fn put_group_configs(&mut self, group: &str, configs: Configs) {
+        let groups = Arc::make_mut(&mut self.group_configs);
+        if configs.is_empty() {
+            groups.remove(group);
+        } else {
+            groups.insert(Str::copy_from(group), configs);
+        }
     }
 
     /// Moves on to the next entry of the metadata log. After an error the image is of no further use.
@@ -236,7 +271,7 @@ impl Image {
 
     /// Adds a topic, replacing any that has its id or its name.
     pub fn put_topic(&mut self, topic: Topic) {
-        self.remove_topic(topic.id);
+        self.take_topic(topic.id);
         let topic = Arc::new(topic);
         if let Some(replaced) = self.by_name.insert(topic.name.clone(), topic.clone()) {
             self.by_id.remove(&replaced.id);
@@ -246,13 +281,18 @@ impl Image {
 
     /// Copies the topic only if another image shares it, so a run of edits pays for one copy at most.
     pub(crate) fn edit_topic<R>(&mut self, id: TopicId, edit: impl FnOnce(&mut Topic) -> R) -> Option<R> {
-        let mut topic = Arc::unwrap_or_clone(self.remove_topic(id)?);
+        let mut topic = Arc::unwrap_or_clone(self.take_topic(id)?);
         let result = edit(&mut topic);
         self.put_topic(topic);
         Some(result)
     }
 
     pub fn remove_topic(&mut self, id: TopicId) -> Option<Arc<Topic>> {
+        self.first_counts.remove(&id);
+        self.take_topic(id)
+    }
+
+    fn take_topic(&mut self, id: TopicId) -> Option<Arc<Topic>> {
         let topic = self.by_id.remove(&id)?;
         self.by_name.remove(&topic.name)
     }

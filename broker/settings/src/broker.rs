@@ -9,7 +9,7 @@ use crate::quorum::{self, Quorum};
 use crate::table::BROKER;
 use crate::table::def::Def;
 use crate::value::Value;
-use crate::{Address, FromValue, Key, Listener, SettingsError, Source, Sources, dynamic, keys, listeners, load};
+use crate::{Address, FromValue, Key, Listener, SettingsError, Source, Sources, dynamic, group, keys, listeners, load};
 
 /// What an acknowledged record survives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -181,6 +181,7 @@ impl BrokerSettings {
         }
         let sessions = self.get(&keys::GROUP_MIN_SESSION_TIMEOUT_MS)..=self.get(&keys::GROUP_MAX_SESSION_TIMEOUT_MS);
         require(!sessions.is_empty(), "group.min.session.timeout.ms", "it is above group.max.session.timeout.ms")?;
+        group::check_broker(self)?;
         let queued_bytes = self.get(&keys::QUEUED_MAX_REQUEST_BYTES);
         let holds_a_request = queued_bytes <= 0 || queued_bytes >= self.get(&keys::SOCKET_REQUEST_MAX_BYTES).into();
         require(holds_a_request, "queued.max.request.bytes", "it must be -1 or at least socket.request.max.bytes")

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::table::def::{Def, Scope};
-use crate::table::{BROKER, TOPIC};
+use crate::table::{BROKER, GROUP, TOPIC, Table};
 use crate::topic::Layered;
 use crate::value::Value;
 use crate::{BrokerSettings, Kind};
@@ -20,6 +20,7 @@ const IN_SEVERAL_UNITS: [&[&str]; 4] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     Topic = 1,
+    Group = 8,
     DynamicBroker = 2,
     ClusterDefault = 3,
     /// The file, the environment or the command line.
@@ -50,15 +51,24 @@ pub struct Synonym {
 }
 
 pub fn describe_topic(broker: &BrokerSettings, overrides: &BTreeMap<String, String>) -> Vec<Described> {
-    let topic = Layered { broker, overrides };
+    describe_layered(&TOPIC, &Layered { broker, overrides }, Source::Topic)
+}
+
+/// Only the settings that Bobbin has, which are those of consumer groups.
+pub fn describe_group(broker: &BrokerSettings, overrides: &BTreeMap<String, String>) -> Vec<Described> {
+    describe_layered(&GROUP, &Layered { broker, overrides }, Source::Group)
+}
+
+fn describe_layered(table: &Table, layered: &Layered, own_source: Source) -> Vec<Described> {
+    let Layered { broker, overrides } = layered;
     let describe = |def: &Def| {
-        let value = topic.value(def);
-        let own = overrides.contains_key(def.name).then(|| synonym(def, value.as_ref(), Source::Topic));
+        let value = layered.value(def);
+        let own = overrides.contains_key(def.name).then(|| synonym(def, value.as_ref(), own_source));
         let inherited =
             def.inherits.and_then(|name| BROKER.find(name)).map(|def| broker_synonyms(broker, def)).unwrap_or_default();
         described(def, value.as_ref(), own.into_iter().chain(inherited).collect(), false)
     };
-    TOPIC.rows.iter().filter_map(|def| shown(def, describe(def))).collect()
+    table.rows.iter().filter_map(|def| shown(def, describe(def))).collect()
 }
 
 pub fn describe_broker(broker: &BrokerSettings) -> Vec<Described> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::table::def::{Def, Kind, Lack, Scope, Status};
-use crate::table::{self, BROKER, TOPIC, Table};
+use crate::table::{self, BROKER, GROUP, TOPIC, Table};
 use crate::value::Value;
 use crate::{BrokerSettings, InvalidSetting};
 
@@ -31,9 +31,16 @@ pub enum Edit {
 
 /// Applies an edit to a topic's own settings. The result has yet to pass [`crate::validate_topic`].
 pub fn edit_topic(texts: &mut BTreeMap<String, String>, name: &str, edit: &Edit) -> Result<(), InvalidSetting> {
-    apply(&TOPIC, texts, name, edit, |verb| {
-        format!("Can't {} to key {name} because its type is not LIST.", verb.to_uppercase())
-    })
+    apply(&TOPIC, texts, name, edit, |verb| not_of_type_list(verb, name))
+}
+
+/// Applies an edit to a group's own settings. The result has yet to pass [`crate::validate_group`].
+pub fn edit_group(texts: &mut BTreeMap<String, String>, name: &str, edit: &Edit) -> Result<(), InvalidSetting> {
+    apply(&GROUP, texts, name, edit, |verb| not_of_type_list(verb, name))
+}
+
+fn not_of_type_list(verb: &str, name: &str) -> String {
+    format!("Can't {} to key {name} because its type is not LIST.", verb.to_uppercase())
 }
 
 /// Applies an edit to one level of dynamic settings. The result has yet to pass [`validate_dynamic`].

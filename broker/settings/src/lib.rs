@@ -1,4 +1,4 @@
-//! Broker and topic settings, under Kafka's names and with Kafka's types and defaults.
+//! Broker, topic and group settings, under Kafka's names and with Kafka's types and defaults.
 //!
 //! One table declares every setting. Parsing, the warnings at start, DescribeConfigs and the reference page all come
 //! from it. Apart from reading the settings file, this crate does no I/O, and no message of its own holds a secret.
@@ -9,6 +9,7 @@ mod broker;
 mod describe;
 mod dynamic;
 mod error;
+mod group;
 mod listeners;
 mod load;
 mod properties;
@@ -20,9 +21,12 @@ mod topic;
 mod value;
 
 pub use broker::{BrokerSettings, Durability};
-pub use describe::{Described, Source, Synonym, describe_broker, describe_cluster_defaults, describe_topic};
-pub use dynamic::{Edit, MIN_INSYNC_REPLICAS, edit_broker, edit_topic, validate_dynamic};
+pub use describe::{
+    Described, Source, Synonym, describe_broker, describe_cluster_defaults, describe_group, describe_topic,
+};
+pub use dynamic::{Edit, MIN_INSYNC_REPLICAS, edit_broker, edit_group, edit_topic, validate_dynamic};
 pub use error::{InvalidSetting, SettingsError};
+pub use group::{GroupSettings, validate_group};
 pub use listeners::{Address, Listener};
 pub use load::{Loaded, load};
 pub use properties::{Property, SyntaxError, parse_properties};

@@ -48,12 +48,15 @@ pub(crate) fn resolve(settings: &BrokerSettings) -> Result<Quorum, Conflict> {
 /// What is allowed, but is unlikely to be meant.
 pub(crate) fn warnings(settings: &BrokerSettings) -> Vec<String> {
     let mut warnings = Vec::new();
-    let offsets_replicas = settings.get(&keys::OFFSETS_TOPIC_REPLICATION_FACTOR);
-    if settings.is_alone() && offsets_replicas > 1 {
-        warnings.push(format!(
-            "consumer groups will not work: offsets.topic.replication.factor is {offsets_replicas}, \
-             and there is one node. Set it to 1"
-        ));
+    for (what, name, replicas) in [
+        ("consumer groups", "offsets.topic", settings.get(&keys::OFFSETS_TOPIC_REPLICATION_FACTOR)),
+        ("transactions", "transaction.state.log", settings.get(&keys::TRANSACTION_STATE_LOG_REPLICATION_FACTOR)),
+    ] {
+        if settings.is_alone() && replicas > 1 {
+            warnings.push(format!(
+                "{what} will not work: {name}.replication.factor is {replicas}, and there is one node. Set it to 1"
+            ));
+        }
     }
     let is_given = |key| !settings.get::<Vec<String>>(key).is_empty();
     if is_given(&keys::CONTROLLER_QUORUM_VOTERS) && is_given(&keys::CONTROLLER_QUORUM_BOOTSTRAP_SERVERS) {

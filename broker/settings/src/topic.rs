@@ -173,7 +173,7 @@ impl Layered<'_> {
     }
 }
 
-fn own_value(def: &Def, overrides: &BTreeMap<String, String>) -> Option<Value> {
+pub(crate) fn own_value(def: &Def, overrides: &BTreeMap<String, String>) -> Option<Value> {
     Value::parse(def, overrides.get(def.name)?).ok()
 }
 

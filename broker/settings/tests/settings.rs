@@ -7,7 +7,7 @@ use std::{env, fs};
 use bobbin_settings::*;
 
 const SINGLE_NODE: &str = include_str!("single-node.properties");
-const MINIMAL: &str = "node.id=1\noffsets.topic.replication.factor=1\n";
+const MINIMAL: &str = "node.id=1\noffsets.topic.replication.factor=1\ntransaction.state.log.replication.factor=1\n";
 
 fn load_with(text: &str, environment: &[(&str, &str)], overrides: &[&str]) -> Result<Loaded, SettingsError> {
     let dir = tempfile::tempdir().unwrap();
@@ -17,7 +17,7 @@ fn load_with(text: &str, environment: &[(&str, &str)], overrides: &[&str]) -> Re
     load(Sources { file: Some(file), environment, overrides: overrides.iter().map(|text| text.to_string()).collect() })
 }
 
-/// The lines start at line 3 of the file.
+/// The lines start at line 4 of the file.
 fn refusal(lines: &str) -> String {
     load_with(&format!("{MINIMAL}{lines}"), &[], &[]).unwrap_err().to_string()
 }
@@ -87,9 +87,9 @@ fn a_settings_other_name_beats_the_built_in_file() {
 fn a_bad_value_names_where_it_was_set() {
     assert_says(
         &refusal("\nnum.partitions=0"),
-        &["server.properties\", line 4", "num.partitions", "\"0\"", "at least 1"],
+        &["server.properties\", line 5", "num.partitions", "\"0\"", "at least 1"],
     );
-    assert_says(&refusal("num.io.threads=8 # plenty"), &["line 3", "num.io.threads", "line of its own"]);
+    assert_says(&refusal("num.io.threads=8 # plenty"), &["line 4", "num.io.threads", "line of its own"]);
     assert_says(&refusal("log.durability=never"), &["fsync, page-cache"]);
     let from_variable = load_with(MINIMAL, &[("KAFKA_DELETE_TOPIC_ENABLE", "yes")], &[]).unwrap_err();
     assert_says(&from_variable.to_string(), &["KAFKA_DELETE_TOPIC_ENABLE", "true or false"]);
@@ -111,8 +111,14 @@ fn settings_that_do_not_fit_together_are_refused_at_their_line() {
         ("listener.security.protocol.map=A:PLAINTEXT", "PLAINTEXT has no protocol"),
         ("queued.max.request.bytes=5", "socket.request.max.bytes"),
         ("log.roll.ms=0", "at least 1"),
+        ("group.consumer.session.timeout.ms=10000", "below group.consumer.min.session.timeout.ms, which is 45000"),
+        ("group.consumer.heartbeat.interval.ms=20000", "above group.consumer.max.heartbeat.interval.ms"),
+        ("group.consumer.max.assignment.interval.ms=10", "below group.consumer.assignment.interval.ms"),
+        ("group.consumer.assignors=", "Name uniform, range or both"),
+        ("group.consumer.assignors=com.example.Sticky", "one of: uniform, range"),
+        ("group.coordinator.rebalance.protocols=consumer", "must hold classic"),
     ] {
-        assert_says(&refusal(line), &["line 3", why]);
+        assert_says(&refusal(line), &["line 4", why]);
     }
 }
 
@@ -138,17 +144,18 @@ fn what_would_be_unsafe_to_ignore_stops_the_start() {
         "create.topic.policy.class.name=a.B",
         "zookeeper.connect=a:2181",
     ] {
-        assert_says(&refusal(line), &["line 3", line.split('=').next().unwrap(), "Bobbin"]);
+        assert_says(&refusal(line), &["line 4", line.split('=').next().unwrap(), "Bobbin"]);
     }
     assert_eq!(warnings("ssl.client.auth=none\nauthorizer.class.name=\ncontroller.quorum.voters=1@a:1").len(), 1);
 }
 
 #[test]
 fn likely_mistakes_get_a_warning() {
-    assert_says(&warnings("num.partitons=3")[0], &["line 3", "\"num.partitons\"", "Did you mean num.partitions?"]);
-    assert_says(&warnings("num.partitions=3\nnum.partitions=4")[0], &["line 4", "replaces", "line 3"]);
-    assert_says(&warnings("log.dirs=/data # big disk")[0], &["line 3", "part of the value of log.dirs"]);
-    assert_says(&load_with("node.id=1", &[], &[]).unwrap().warnings[0], &["groups will not work"]);
+    assert_says(&warnings("num.partitons=3")[0], &["line 4", "\"num.partitons\"", "Did you mean num.partitions?"]);
+    assert_says(&warnings("num.partitions=3\nnum.partitions=4")[0], &["line 5", "replaces", "line 4"]);
+    assert_says(&warnings("log.dirs=/data # big disk")[0], &["line 4", "part of the value of log.dirs"]);
+    let alone = load_with("node.id=1", &[], &[]).unwrap().warnings.concat();
+    assert_says(&alone, &["groups will not work", "transactions will not work"]);
 }
 
 #[test]
@@ -162,7 +169,7 @@ fn secrets_are_never_printed() {
         "hunter2",
     ] {
         let said = format!("{:?}", load_with(&format!("{MINIMAL}{lines}"), &[], &[]));
-        assert!(said.contains("line 3") && !said.contains("hunter2"), "{said}");
+        assert!(said.contains("line 4") && !said.contains("hunter2"), "{said}");
     }
 }
 

@@ -90,6 +90,7 @@ impl Layout {
             ("admin.listener", self.address(2, id)),
             ("default.replication.factor", replicas.to_string()),
             ("offsets.topic.replication.factor", replicas.to_string()),
+            ("transaction.state.log.replication.factor", replicas.to_string()),
             ("min.insync.replicas", (replicas / 2 + 1).to_string()),
         ];
         if !overrides.contains_key("num.shards") {

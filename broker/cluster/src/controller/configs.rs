@@ -1,4 +1,4 @@
-//! Judges a change to the settings of a topic, of a node or of all nodes.
+//! Judges a change to the settings of a topic, of a group, of a node or of all nodes.
 
 use bobbin_protocol::{ErrorCode, NodeId, Str};
 use bobbin_settings::{BrokerSettings, Edit, InvalidSetting, MIN_INSYNC_REPLICAS};
@@ -14,6 +14,7 @@ pub enum ConfigOwner {
     Topic(Str),
     /// `None` stands for the defaults of all nodes.
     Node(Option<NodeId>),
+    Group(Str),
 }
 
 /// Edits that take effect together or not at all.
@@ -46,6 +47,14 @@ impl Alteration {
                 ledger.check_room(growth(ledger.image().node_configs(node), &configs))?;
                 if !validate_only {
                     ledger.put_node_configs(node, configs);
+                }
+            }
+            ConfigOwner::Group(group) => {
+                let before = ledger.image().group_configs(group);
+                let configs = self.of_group(group, before, broker)?;
+                ledger.check_room(size::of_group(group, &configs).saturating_sub(size::of_group(group, before)))?;
+                if !validate_only {
+                    ledger.put_group_configs(group, configs);
                 }
             }
         }
@@ -83,6 +92,16 @@ impl Alteration {
             }
             _ => Ok(configs),
         }
+    }
+
+    /// The settings that the group would have.
+    fn of_group(&self, group: &str, before: &Configs, broker: &BrokerSettings) -> Result<Configs, Refusal> {
+        if group.is_empty() {
+            return Err(Refusal::new(ErrorCode::INVALID_REQUEST, "Default group resources are not allowed."));
+        }
+        let configs = self.edited(before, bobbin_settings::edit_group)?;
+        bobbin_settings::validate_group(broker, &configs).map_err(invalid_config)?;
+        Ok(configs)
     }
 
     fn edited(

@@ -11,7 +11,7 @@ use super::draft::{Draft, Policy};
 use super::load::Load;
 use super::size;
 use crate::topic_name::collision_key;
-use crate::{Change, Configs, Image, Node, OFFSETS_TOPIC, Partition, Refusal, Topic};
+use crate::{Change, Configs, Image, Node, OFFSETS_TOPIC, Partition, Refusal, TRANSACTIONS_TOPIC, Topic};
 
 const UNCLEAN_ELECTIONS: &str = "unclean.leader.election.enable";
 
@@ -158,10 +158,10 @@ impl Ledger {
     }
 
     pub fn add_partitions(&mut self, id: TopicId, added: Vec<Partition>) {
-        if self.image.topic(OFFSETS_TOPIC).is_some_and(|topic| topic.id == id) {
-            let count = self.image.group_partition_count() as u32;
-            self.change.group_partitions(id, count);
-            self.image.group_partitions = Some((id, count));
+        if let Some(name @ (OFFSETS_TOPIC | TRANSACTIONS_TOPIC)) = self.image.topic_by_id(id).map(|it| &*it.name) {
+            let count = self.image.first_count(name) as u32;
+            self.change.first_count(id, count);
+            self.image.first_counts.insert(id, count);
         }
         self.image.edit_topic(id, |topic| {
             self.change.partitions(id, (topic.partitions.len()..).zip(&added));
@@ -194,6 +194,16 @@ impl Ledger {
         if changes_policy {
             self.revise_all(|_| true, |_| {});
         }
+    }
+
+    pub fn put_group_configs(&mut self, group: &str, configs: Configs) {
+        let before = self.image.group_configs(group);
+        if configs == *before {
+            return;
+        }
+        self.size_bytes = self.size_bytes + size::of_group(group, &configs) - size::of_group(group, before);
+        self.change.group_configs(group, &configs);
+        self.image.put_group_configs(group, configs);
     }
 
     /// Edits one partition and applies the rules to it. `None` if there is no such partition.

@@ -12,7 +12,12 @@ const SETTING_BYTES: usize = 16;
 const RECORD_BYTES: usize = 64;
 
 pub(super) fn of_image(image: &Image) -> usize {
-    image.topics().map(|topic| of_topic(topic)).chain(image.node_configs.values().map(of_configs)).sum()
+    let groups = image.configured_groups().map(|(group, configs)| of_group(group, configs));
+    image.topics().map(|topic| of_topic(topic)).chain(image.node_configs.values().map(of_configs)).chain(groups).sum()
+}
+
+pub(super) fn of_group(group: &str, configs: &Configs) -> usize {
+    if configs.is_empty() { 0 } else { group.len() + of_configs(configs) }
 }
 
 pub(super) fn of_topic(topic: &Topic) -> usize {

@@ -80,6 +80,13 @@ pub(super) struct NodeConfigsV1 {
     pub configs: Vec<ConfigV1>,
 }
 
+/// Replaces all of a group's settings.
+#[derive(Archive, Serialize, Deserialize)]
+pub(super) struct GroupConfigsV1 {
+    pub group: String,
+    pub configs: Vec<ConfigV1>,
+}
+
 /// Replaces some of a topic's partitions, or adds the next ones.
 #[derive(Archive, Serialize, Deserialize)]
 pub(super) struct PartitionsV1 {
@@ -111,9 +118,9 @@ struct ReplicaV1 {
     is_repaired: bool,
 }
 
-/// How many partitions of the offsets topic hold groups.
+/// How many partitions a coordinators' topic was made with.
 #[derive(Archive, Serialize, Deserialize)]
-pub(super) struct GroupPartitionsV1 {
+pub(super) struct FirstCountV1 {
     pub topic: [u8; 16],
     pub count: u32,
 }

@@ -9,8 +9,8 @@ mod tests;
 use bobbin_protocol::{NodeId, Str, TopicId, Uuid};
 
 use self::layout::{
-    ConfigV1, FoundV1, GroupPartitionsV1, NodeConfigsV1, NodeEpochV1, NodeV1, OriginV1, PartitionV1, PartitionsV1,
-    ProducerIdsV1, RemoveNodeV1, RemoveTopicV1, TopicConfigsV1, TopicV1,
+    ConfigV1, FirstCountV1, FoundV1, GroupConfigsV1, NodeConfigsV1, NodeEpochV1, NodeV1, OriginV1, PartitionV1,
+    PartitionsV1, ProducerIdsV1, RemoveNodeV1, RemoveTopicV1, TopicConfigsV1, TopicV1,
 };
 use crate::codec::{FormatError, Item, Tag, put};
 use crate::image::{Configs, Image, Node, Partition, Topic};
@@ -41,9 +41,10 @@ impl Change {
         image.origin.into_iter().for_each(|origin| change.origin(origin));
         change.producer_ids(image.next_producer_id);
         change.node_epoch(image.last_node_epoch);
-        image.group_partitions.into_iter().for_each(|(topic, count)| change.group_partitions(topic, count));
+        image.first_counts.iter().for_each(|(topic, count)| change.first_count(*topic, *count));
         image.nodes().for_each(|node| change.node(node));
         image.node_configs.iter().for_each(|(node, configs)| change.node_configs(*node, configs));
+        image.configured_groups().for_each(|(group, configs)| change.group_configs(group, configs));
         image.topics().for_each(|topic| change.topic(topic));
         change
     }
@@ -77,8 +78,8 @@ impl Change {
         put(&mut self.0, Tag::PARTITIONS, &record);
     }
 
-    pub(crate) fn group_partitions(&mut self, topic: TopicId, count: u32) {
-        put(&mut self.0, Tag::GROUP_PARTITIONS, &GroupPartitionsV1 { topic: topic.0.0, count });
+    pub(crate) fn first_count(&mut self, topic: TopicId, count: u32) {
+        put(&mut self.0, Tag::FIRST_COUNT, &FirstCountV1 { topic: topic.0.0, count });
     }
 
     pub(crate) fn topic_configs(&mut self, topic: TopicId, configs: &Configs) {
@@ -88,6 +89,11 @@ impl Change {
     pub(crate) fn node_configs(&mut self, node: Option<NodeId>, configs: &Configs) {
         let record = NodeConfigsV1 { node: node.map(|node| node.0), configs: ConfigV1::list(configs) };
         put(&mut self.0, Tag::NODE_CONFIGS, &record);
+    }
+
+    pub(crate) fn group_configs(&mut self, group: &str, configs: &Configs) {
+        let record = GroupConfigsV1 { group: group.to_owned(), configs: ConfigV1::list(configs) };
+        put(&mut self.0, Tag::GROUP_CONFIGS, &record);
     }
 
     pub(crate) fn remove_topic(&mut self, id: TopicId) {
@@ -131,9 +137,13 @@ fn apply(image: &mut Image, item: &Item) -> Result<(), FormatError> {
             let record: PartitionsV1 = item.read()?;
             image.edit_topic(topic_id(record.topic), |topic| record.apply(topic)).ok_or(NO_SUCH_TOPIC)??;
         }
-        Tag::GROUP_PARTITIONS => {
-            let GroupPartitionsV1 { topic, count } = item.read()?;
-            image.group_partitions = Some((topic_id(topic), count));
+        Tag::FIRST_COUNT => {
+            let FirstCountV1 { topic, count } = item.read()?;
+            image.first_counts.insert(topic_id(topic), count);
+        }
+        Tag::GROUP_CONFIGS => {
+            let GroupConfigsV1 { group, configs } = item.read()?;
+            image.put_group_configs(&group, ConfigV1::into_map(configs));
         }
         other => return Err(other.unknown()),
     }

@@ -86,12 +86,14 @@ fn settings_are_written_as_their_golden_bytes_and_outlive_a_snapshot() {
     change.topic_configs(TopicId(Uuid([1; 16])), &one("segment.ms"));
     change.node_configs(Some(NodeId(7)), &one("log.roll.ms"));
     change.node_configs(None, &one("log.retention.ms"));
+    change.group_configs("billing", &one("consumer.session.timeout.ms"));
     assert_eq!(change.into_bytes(), SETTINGS);
 
     let image = replayed(&[GOLDEN, SETTINGS].concat()).unwrap();
     assert_eq!(image.topic("orders").unwrap().configs, one("segment.ms"));
     assert_eq!(*image.node_configs(Some(NodeId(7))), one("log.roll.ms"));
     assert_eq!(*image.node_configs(None), one("log.retention.ms"));
+    assert_eq!(*image.group_configs("billing"), one("consumer.session.timeout.ms"));
     assert_eq!(Image::from_snapshot(0, &image.to_snapshot()), Ok(image));
 }
 

@@ -5,6 +5,14 @@ use super::def::*;
 /// The one class that Kafka comes with. Bobbin cannot load another.
 const REPLICA_SELECTORS: &[&str] = &["org.apache.kafka.common.replica.RackAwareReplicaSelector"];
 
+/// Kafka takes its own two by name or by class.
+const ASSIGNORS: &[&str] = &[
+    "uniform",
+    "range",
+    "org.apache.kafka.coordinator.group.assignor.UniformAssignor",
+    "org.apache.kafka.coordinator.group.assignor.RangeAssignor",
+];
+
 table! {
     Status::InEffect => {
         NODE_ID: i32 = int("node.id").at_least(0),
@@ -191,13 +199,48 @@ table! {
             .at_least(1).internal(),
             "How often to look for producers to forget.";
         GROUP_INITIAL_REBALANCE_DELAY_MS: i32 = int("group.initial.rebalance.delay.ms").or("3000"),
-            "How long an empty group waits for more members before its first rebalance.";
+            "How long an empty classic group waits for more members before its first rebalance.";
         GROUP_MIN_SESSION_TIMEOUT_MS: i32 = int("group.min.session.timeout.ms").or("6000"),
-            "The shortest session timeout that a group member may ask for.";
+            "The shortest session timeout that a classic group member may ask for.";
         GROUP_MAX_SESSION_TIMEOUT_MS: i32 = int("group.max.session.timeout.ms").or("1800000"),
-            "The longest session timeout that a group member may ask for.";
+            "The longest session timeout that a classic group member may ask for.";
         GROUP_MAX_SIZE: i32 = int("group.max.size").or("2147483647").at_least(1),
-            "The most members in one group.";
+            "The most members in one classic group.";
+        GROUP_COORDINATOR_REBALANCE_PROTOCOLS: Vec<String> = list("group.coordinator.rebalance.protocols")
+            .or("classic,consumer,streams").one_of(&["consumer", "classic", "share", "streams"]),
+            "The group protocols that are on. It must hold classic. Bobbin has neither share nor streams.";
+        GROUP_CONSUMER_ASSIGNORS: Vec<String> = list("group.consumer.assignors").or("uniform,range").one_of(ASSIGNORS),
+            "The assignors that members of a consumer group may ask for. The first is the default.";
+        GROUP_CONSUMER_MAX_SIZE: i32 = int("group.consumer.max.size").or("2147483647").at_least(1),
+            "The most members in one consumer group.";
+        GROUP_CONSUMER_MIGRATION_POLICY: String = string("group.consumer.migration.policy").or("bidirectional")
+            .rule(Rule::AnyCaseOf(&["DISABLED", "DOWNGRADE", "UPGRADE", "BIDIRECTIONAL"])),
+            "Whether a group with members may move from the classic protocol (upgrade) and back (downgrade).";
+        GROUP_CONSUMER_SESSION_TIMEOUT_MS: i32 = int("group.consumer.session.timeout.ms").or("45000").at_least(1),
+            "Default for a group's consumer.session.timeout.ms.";
+        GROUP_CONSUMER_MIN_SESSION_TIMEOUT_MS: i32 = int("group.consumer.min.session.timeout.ms").or("45000")
+            .at_least(1),
+            "The least that it may be.";
+        GROUP_CONSUMER_MAX_SESSION_TIMEOUT_MS: i32 = int("group.consumer.max.session.timeout.ms").or("60000")
+            .at_least(1),
+            "The most that it may be.";
+        GROUP_CONSUMER_HEARTBEAT_INTERVAL_MS: i32 = int("group.consumer.heartbeat.interval.ms").or("5000").at_least(1),
+            "Default for a group's consumer.heartbeat.interval.ms.";
+        GROUP_CONSUMER_MIN_HEARTBEAT_INTERVAL_MS: i32 = int("group.consumer.min.heartbeat.interval.ms").or("5000")
+            .at_least(1),
+            "The least that it may be.";
+        GROUP_CONSUMER_MAX_HEARTBEAT_INTERVAL_MS: i32 = int("group.consumer.max.heartbeat.interval.ms").or("15000")
+            .at_least(1),
+            "The most that it may be.";
+        GROUP_CONSUMER_ASSIGNMENT_INTERVAL_MS: i32 = int("group.consumer.assignment.interval.ms").or("1000")
+            .at_least(0).dynamic(),
+            "Default for a group's consumer.assignment.interval.ms.";
+        GROUP_CONSUMER_MIN_ASSIGNMENT_INTERVAL_MS: i32 = int("group.consumer.min.assignment.interval.ms").or("0")
+            .at_least(0),
+            "The least that it may be.";
+        GROUP_CONSUMER_MAX_ASSIGNMENT_INTERVAL_MS: i32 = int("group.consumer.max.assignment.interval.ms").or("15000")
+            .at_least(0),
+            "The most that it may be.";
         OFFSET_METADATA_MAX_BYTES: i32 = int("offset.metadata.max.bytes").or("4096"),
             "The longest note that may be committed with an offset.";
         OFFSETS_COMMIT_TIMEOUT_MS: i32 = int("offsets.commit.timeout.ms").or("5000").at_least(1),
@@ -214,6 +257,23 @@ table! {
             "The segment.bytes of __consumer_offsets.";
         OFFSETS_TOPIC_COMPRESSION_CODEC: i32 = int("offsets.topic.compression.codec").or("0").between(0, 4),
             "The codec of __consumer_offsets: 0 none, 1 gzip, 2 snappy, 3 lz4, 4 zstd.";
+        TRANSACTION_MAX_TIMEOUT_MS: i32 = int("transaction.max.timeout.ms").or("900000").at_least(1),
+            "The longest transaction timeout that a producer may ask for.";
+        TRANSACTION_STATE_LOG_NUM_PARTITIONS: i32 = int("transaction.state.log.num.partitions").or("50").at_least(1),
+            "Partitions in __transaction_state.";
+        TRANSACTION_STATE_LOG_REPLICATION_FACTOR: i16 = short("transaction.state.log.replication.factor").or("3")
+            .at_least(1),
+            "Replicas of __transaction_state.";
+        TRANSACTION_STATE_LOG_MIN_ISR: i32 = int("transaction.state.log.min.isr").or("2").at_least(1),
+            "The min.insync.replicas of __transaction_state.";
+        TRANSACTION_STATE_LOG_SEGMENT_BYTES: i32 = int("transaction.state.log.segment.bytes").or("104857600")
+            .at_least(1),
+            "The segment.bytes of __transaction_state.";
+        TRANSACTION_PARTITION_VERIFICATION_ENABLE: bool = boolean("transaction.partition.verification.enable")
+            .or("true").dynamic(),
+            "Whether a write by the older transaction protocol is refused if its partition is not in the transaction.";
+        TRANSACTIONAL_ID_EXPIRATION_MS: i32 = int("transactional.id.expiration.ms").or("604800000").at_least(1),
+            "A transactional id that has had no transaction for this long is forgotten.";
         NUM_SHARDS: Option<i32> = int("num.shards").between(1, 1024).own(),
             "Reactor threads. By default, one for each CPU that the process may use.";
         SHARD_CPUS: Option<String> = string("shard.cpus").rule(Rule::Cpus).own(),
@@ -230,19 +290,5 @@ table! {
             "The id that a new cluster takes and that existing data must have. By default, random on a node alone.";
         SHARD_AWARE_LISTENER_NAMES: Vec<String> = list("shard.aware.listener.names").or("").own(),
             "The listeners that show each shard as a broker. Shard k listens on the listener's port plus k.";
-    }
-    Status::NoEffect(Lack::Transactions) => {
-        TRANSACTION_MAX_TIMEOUT_MS: i32 = int("transaction.max.timeout.ms").or("900000").at_least(1),
-            "The longest transaction timeout that a producer may ask for.";
-        TRANSACTION_STATE_LOG_NUM_PARTITIONS: i32 = int("transaction.state.log.num.partitions").or("50").at_least(1),
-            "Partitions in __transaction_state.";
-        TRANSACTION_STATE_LOG_REPLICATION_FACTOR: i16 = short("transaction.state.log.replication.factor").or("3")
-            .at_least(1),
-            "Replicas of __transaction_state.";
-        TRANSACTION_STATE_LOG_MIN_ISR: i32 = int("transaction.state.log.min.isr").or("2").at_least(1),
-            "The min.insync.replicas of __transaction_state.";
-        TRANSACTION_STATE_LOG_SEGMENT_BYTES: i32 = int("transaction.state.log.segment.bytes").or("104857600")
-            .at_least(1),
-            "The segment.bytes of __transaction_state.";
     }
 }

@@ -56,10 +56,11 @@ pub(crate) enum Status {
 /// Why a setting is not in effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Lack {
-    Transactions,
+    Polling,
+    TwoPhaseCommit,
     ReplicaFetchers,
     PeerTiming,
-    NewGroups,
+    OtherGroups,
     Security,
     Quotas,
     TieredStorage,
@@ -75,10 +76,11 @@ pub(crate) enum Lack {
 impl Lack {
     pub(crate) fn reason(self) -> &'static str {
         match self {
-            Lack::Transactions => "Bobbin has no transactions",
+            Lack::Polling => "Bobbin acts when the event comes, and does not poll for it",
+            Lack::TwoPhaseCommit => "Bobbin takes no part in an outside two-phase commit",
             Lack::ReplicaFetchers => "Bobbin's leaders push to their followers, which do not fetch",
             Lack::PeerTiming => "Bobbin's nodes have their own timing for this",
-            Lack::NewGroups => "Bobbin has only classic consumer groups",
+            Lack::OtherGroups => "Bobbin has no share or streams groups",
             Lack::Security => "Bobbin has no TLS, SASL or ACLs",
             Lack::Quotas => "Bobbin has no quotas or connection limits",
             Lack::TieredStorage => "Bobbin has no tiered storage",
@@ -104,7 +106,7 @@ pub(crate) struct Def {
     pub status: Status,
     /// Kafka describes it only where it is set.
     pub is_internal: bool,
-    /// For a topic setting, the broker setting that gives its default.
+    /// For a topic's or a group's setting, the broker setting that gives its default.
     pub inherits: Option<&'static str>,
     pub help: &'static str,
 }

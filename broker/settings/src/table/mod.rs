@@ -1,7 +1,8 @@
-//! The table of broker settings, the table of topic settings, and how to find a row.
+//! The tables of broker, topic and group settings, and how to find a row.
 
 pub(crate) mod broker;
 pub(crate) mod def;
+pub(crate) mod group;
 pub(crate) mod reference;
 pub(crate) mod topic;
 mod unsupported;
@@ -28,6 +29,8 @@ pub(crate) static BROKER: LazyLock<Table> = LazyLock::new(|| {
 });
 
 pub(crate) static TOPIC: LazyLock<Table> = LazyLock::new(|| Table::new(topic::ROWS.to_vec()));
+
+pub(crate) static GROUP: LazyLock<Table> = LazyLock::new(|| Table::new(group::ROWS.to_vec()));
 
 impl Table {
     fn new(rows: Vec<Def>) -> Table {
@@ -89,7 +92,7 @@ mod tests {
 
     #[test]
     fn every_default_obeys_its_own_rule() {
-        for def in BROKER.rows.iter().chain(&TOPIC.rows) {
+        for def in BROKER.rows.iter().chain(&TOPIC.rows).chain(&GROUP.rows) {
             if let Some(default) = def.default {
                 assert_eq!(
                     Value::parse(def, default).map(|value| value.to_string()).as_deref(),
@@ -101,8 +104,8 @@ mod tests {
     }
 
     #[test]
-    fn a_topic_setting_has_the_type_of_the_one_it_inherits() {
-        for def in &TOPIC.rows {
+    fn a_setting_has_the_type_of_the_one_it_inherits() {
+        for def in TOPIC.rows.iter().chain(&GROUP.rows) {
             if let Some(inherited) = def.inherits {
                 assert_eq!(BROKER.find(inherited).map(|def| def.kind), Some(def.kind), "{}", def.name);
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::def::{Def, Lack, NEVER, Rule, Scope, Status};
-use super::{BROKER, TOPIC};
+use super::{BROKER, GROUP, TOPIC};
 use crate::dynamic::can_change;
 
 /// The part of the reference page that lists every setting.
@@ -15,6 +15,7 @@ pub fn reference_tables() -> String {
         ("Bobbin's own settings", table(in_effect().filter(|def| def.scope == Scope::Own))),
         ("Kafka's broker settings in effect", table(in_effect().filter(|def| def.scope != Scope::Own))),
         ("Topic settings", table(TOPIC.rows.iter())),
+        ("Group settings", table(GROUP.rows.iter())),
         ("Broker settings refused unless at their default", refused),
         ("Broker settings without effect", idle),
     ]

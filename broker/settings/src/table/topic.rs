@@ -86,7 +86,7 @@ table! {
         PREALLOCATE: bool = boolean("preallocate").or("false").inherits("log.preallocate"),
             "Whether a new segment takes its full size at once.";
     }
-    Status::NoEffect(Lack::NewGroups) => {
+    Status::NoEffect(Lack::OtherGroups) => {
         ERRORS_DEADLETTERQUEUE_GROUP_ENABLE: bool = boolean("errors.deadletterqueue.group.enable").or("false"),
             "Whether share groups may use the topic for records that they give up on.";
     }

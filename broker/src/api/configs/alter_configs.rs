@@ -1,7 +1,8 @@
 //! AlterConfigs, versions 0 to 2, and IncrementalAlterConfigs, versions 0 and 1.
 //!
 //! Differences from Kafka: the answer waits until every shard of this node runs by the new settings; a broker setting that is
-//! unknown, that would have no effect or that concerns listeners is refused; and so are groups and client metrics.
+//! unknown, that would have no effect or that concerns listeners is refused; and so are the settings of share and
+//! streams groups, and client metrics.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,7 +16,7 @@ use bobbin_settings::Edit;
 use bobbin_shard::controller;
 
 use super::loggers;
-use super::resource::{BROKER, BROKER_LOGGER, TOPIC, identity, invalid, is_this_node, node_id, unserved};
+use super::resource::{BROKER, BROKER_LOGGER, GROUP, TOPIC, identity, invalid, is_this_node, node_id, unserved};
 use crate::api::Call;
 
 const SET: i8 = 0;
@@ -119,6 +120,7 @@ fn route(call: &Call, resource: &Resource, validate_only: bool) -> Result<Option
         (BROKER_LOGGER, name) if !resource.replaces_all => {
             return loggers::alter(call, name, &edits, validate_only).map(|()| None);
         }
+        (GROUP, _) => ConfigOwner::Group(resource.name.clone()),
         (kind, _) => return Err(unserved(kind)),
     };
     Ok(Some(Alteration { owner, replaces_all: resource.replaces_all, edits }))

@@ -1,7 +1,7 @@
 //! DescribeConfigs, versions 1 to 4.
 //!
-//! Differences from Kafka: the documentation is Bobbin's own; a broker lists only settings that it knows; groups
-//! and client metrics are refused; and a request may repeat a resource only a few times.
+//! Differences from Kafka: the documentation is Bobbin's own; a broker or a group lists only settings that Bobbin
+//! knows; client metrics are refused; and a request may repeat a resource only a few times.
 
 use std::collections::HashSet;
 
@@ -11,10 +11,10 @@ use bobbin_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResponse, DescribeConfigsResult, DescribeConfigsSynonym,
 };
 use bobbin_protocol::{ErrorCode, Str};
-use bobbin_settings::{Described, Synonym, describe_broker, describe_cluster_defaults, describe_topic};
+use bobbin_settings::{Described, Synonym, describe_broker, describe_cluster_defaults, describe_group, describe_topic};
 
 use super::loggers;
-use super::resource::{BROKER, BROKER_LOGGER, TOPIC, identity, invalid, is_this_node, unserved};
+use super::resource::{BROKER, BROKER_LOGGER, GROUP, TOPIC, identity, invalid, is_this_node, unserved};
 use crate::api::Call;
 
 /// Five bytes of request ask for tens of KiB of answer, so repeats would let a small request exhaust memory.
@@ -58,6 +58,8 @@ fn describe(
         (BROKER, "") => describe_cluster_defaults(&broker),
         (BROKER, name) => check_node(call, name).map(|()| describe_broker(&broker))?,
         (BROKER_LOGGER, name) => return check_node(call, name).map(|()| loggers::describe()),
+        (GROUP, "") => return Err(invalid("Group name must not be empty")),
+        (GROUP, name) => describe_group(&broker, call.shard.metadata.image().group_configs(name)),
         (kind, _) => return Err(unserved(kind)),
     };
     Ok(settings.into_iter().map(|setting| entry(request, setting)).collect())

@@ -1,6 +1,6 @@
 //! ListConfigResources, versions 0 and 1.
 //!
-//! Difference from Kafka: no group or client metrics subscription has settings, so none is ever listed.
+//! Difference from Kafka: there are no client metrics subscriptions, so none is ever listed.
 
 use bobbin_protocol::messages::list_config_resources_response::ConfigResource;
 use bobbin_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
@@ -29,6 +29,7 @@ pub(super) async fn handle(call: Call, request: ListConfigResourcesRequest) -> L
                 config_resources.extend(call.brokers(&image).places().map(|place| named(place.to_string().into())));
             }
             TOPIC => config_resources.extend(image.topics().map(|topic| named(topic.name.clone()))),
+            GROUP => config_resources.extend(image.configured_groups().map(|(group, _)| named(group.clone()))),
             _ => {}
         }
     }

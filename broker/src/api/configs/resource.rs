@@ -20,7 +20,6 @@ pub(super) fn identity(kind: i8, name: &str) -> (i8, Result<i32, &str>) {
 /// The answer for a type of resource that has no settings here.
 pub(super) fn unserved(kind: i8) -> Refusal {
     match kind {
-        GROUP => invalid("Groups have no settings of their own, because Bobbin has only classic consumer groups"),
         CLIENT_METRICS => {
             invalid("There are no client metrics subscriptions, because Bobbin collects no client metrics")
         }

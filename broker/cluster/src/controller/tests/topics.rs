@@ -1,7 +1,7 @@
 //! Creating, growing and deleting topics.
 
 use super::*;
-use crate::OFFSETS_TOPIC;
+use crate::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 
 #[test]
 fn a_cluster_keeps_the_id_that_it_was_founded_with() {
@@ -76,16 +76,42 @@ fn added_partitions_have_as_many_replicas_as_the_first() {
 }
 
 #[test]
-fn groups_hash_over_the_partitions_that_the_offsets_topic_was_made_with() {
+fn coordinators_hash_over_the_partitions_that_their_topic_was_made_with() {
     let mut cluster = Cluster::new(1, 2);
+    let counts = |image: &Image| (image.group_partition_count(), image.transaction_partition_count());
     cluster.create(OFFSETS_TOPIC, 3);
-    for count in [5, 8] {
-        assert_eq!(cluster.grow(OFFSETS_TOPIC, count, None), ErrorCode::NONE);
-        assert_eq!(cluster.replayed.group_partition_count(), 3);
+    cluster.create(TRANSACTIONS_TOPIC, 2);
+    for (name, count) in [(OFFSETS_TOPIC, 5), (TRANSACTIONS_TOPIC, 4), (OFFSETS_TOPIC, 8), (TRANSACTIONS_TOPIC, 9)] {
+        assert_eq!(cluster.grow(name, count, None), ErrorCode::NONE);
+        assert_eq!(counts(&cluster.replayed), (3, 2));
+        cluster.fail_over();
     }
     cluster.delete(&[TopicRef::Name(OFFSETS_TOPIC.into())]);
     cluster.create(OFFSETS_TOPIC, 6);
-    assert_eq!(cluster.replayed.group_partition_count(), 6);
+    assert_eq!(counts(&cluster.replayed), (6, 2));
+}
+
+#[test]
+fn group_settings_outlive_a_snapshot_and_count_towards_the_size_limit_with_their_names() {
+    const LIMIT: usize = 20_000;
+    let mut cluster = Cluster::new(1, 1);
+    let alter = |cluster: &mut Cluster, number: usize, edit| {
+        let edits = vec![("consumer.session.timeout.ms".into(), edit)];
+        let owner = ConfigOwner::Group(format!("{number:01000}").into());
+        let alterations = vec![Alteration { owner, replaces_all: false, edits }];
+        cluster.ask(ONE, Command::AlterConfigs { alterations, validate_only: false })
+            == Reply::AlterConfigs(vec![Ok(())])
+    };
+    let set = || Edit::Set("50000".to_owned());
+    cluster.controller.ledger.max_bytes = LIMIT;
+    let taken = (0..LIMIT).take_while(|number| alter(&mut cluster, *number, set())).count();
+    assert!(taken > 10 && cluster.replayed.to_snapshot().len() <= LIMIT);
+
+    cluster.fail_over();
+    cluster.controller.ledger.max_bytes = LIMIT;
+    assert_eq!(cluster.controller.image().configured_groups().count(), taken);
+    assert!(!alter(&mut cluster, taken, set()));
+    assert!(alter(&mut cluster, 0, Edit::Delete) && alter(&mut cluster, taken, set()));
 }
 
 #[test]
