@@ -13,6 +13,7 @@ use crate::wait::wait_for;
 pub const TOPIC: i8 = 2;
 pub const BROKER: i8 = 4;
 pub const BROKER_LOGGER: i8 = 8;
+pub const GROUP: i8 = 32;
 
 pub const SET: i8 = 0;
 pub const DELETE: i8 = 1;

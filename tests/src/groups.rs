@@ -18,7 +18,7 @@ use bytes::Bytes;
 use crate::{TestTopic, topic, unique_name, wait_for};
 
 /// Only a test that shortens a timeout ever sees it pass.
-const LONG_TIMEOUT_MS: i32 = 300_000;
+pub(crate) const LONG_TIMEOUT_MS: i32 = 300_000;
 
 fn connect(address: SocketAddr) -> Connection {
     let mut connection = topic::connect(address);
@@ -49,6 +49,11 @@ impl TestGroup {
         group
     }
 
+    /// A connection for a member.
+    pub(crate) fn connect(&self) -> Connection {
+        connect(self.address)
+    }
+
     /// A member that has yet to join. Its metadata for the protocol `range` is `subscription`.
     pub fn member(&self, subscription: &'static str) -> TestMember {
         let join = JoinGroupRequest {
@@ -59,7 +64,7 @@ impl TestGroup {
             protocols: vec![protocol("range", subscription)],
             ..Default::default()
         };
-        TestMember { connection: connect(self.address), join, join_version: 9, generation: -1 }
+        TestMember { connection: self.connect(), join, join_version: 9, generation: -1 }
     }
 
     pub fn describe(&mut self) -> DescribedGroup {

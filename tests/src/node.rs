@@ -26,6 +26,8 @@ const DEFAULT_OVERRIDES: &[(&str, &str)] = &[
     ("memory.bytes", "268435456"),
     ("group.initial.rebalance.delay.ms", "0"),
     ("group.min.session.timeout.ms", "100"),
+    ("group.consumer.min.session.timeout.ms", "100"),
+    ("group.consumer.min.heartbeat.interval.ms", "50"),
     ("log.retention.check.interval.ms", "200"),
     ("log.initial.task.delay.ms", "100"),
     ("log.cleaner.backoff.ms", "200"),

@@ -10,9 +10,8 @@ use bobbin_tests::{Target, unique_name};
 use crate::configs::{node_id, synonyms};
 
 const CLIENT_METRICS: i8 = 16;
-const GROUP: i8 = 32;
 
-fn replace(resource: Resource, pairs: &[(&'static str, &'static str)], version: i16) -> (ErrorCode, Option<Str>) {
+pub fn replace(resource: Resource, pairs: &[(&'static str, &'static str)], version: i16) -> (ErrorCode, Option<Str>) {
     let config = |&(name, value): &(&'static str, &'static str)| alter_configs_request::AlterableConfig {
         name: name.into(),
         value: Some(value.into()),
@@ -28,7 +27,7 @@ fn replace(resource: Resource, pairs: &[(&'static str, &'static str)], version: 
 }
 
 #[track_caller]
-fn assert_refused(code: ErrorCode, cases: &[(Resource, &[Edit], &str)]) {
+pub fn assert_refused(code: ErrorCode, cases: &[(Resource, &[Edit], &str)]) {
     let mut connection = Target::get().connect();
     let mut misjudged = Vec::new();
     for &(resource, edits, message) in cases {
@@ -277,7 +276,6 @@ fn what_would_do_nothing_is_refused_with_the_reason() {
         ((BROKER, &*id), "num.io.threads", "9", "threads and files are not Kafka's"),
         ((BROKER, &*id), "listeners", "PLAINTEXT://127.0.0.1:0", "only at start"),
         ((BROKER, ""), "retention.ms", "9", "Did you mean log.retention.ms?"),
-        ((GROUP, "g"), "consumer.session.timeout.ms", "50000", "only classic consumer groups"),
         ((CLIENT_METRICS, "m"), "interval.ms", "5000", "no client metrics"),
     ] {
         let (code, message) = try_alter(&mut Target::get().connect(), resource, &[(SET, key, value)]).unwrap_err();

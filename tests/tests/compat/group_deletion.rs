@@ -31,14 +31,14 @@ fn leave(mut member: TestMember) {
     assert_eq!(member.connection.call(&member.leave_request(), 2).unwrap().error_code, OK);
 }
 
-fn delete_groups(ids: &[&Str], version: i16) -> Vec<(Str, ErrorCode)> {
+pub fn delete_groups(ids: &[&Str], version: i16) -> Vec<(Str, ErrorCode)> {
     let request = DeleteGroupsRequest { groups_names: ids.iter().map(|&id| id.clone()).collect() };
     let results = Target::get().connect().call(&request, version).unwrap().results;
     assert!(results.iter().all(|result| result.error_message.is_none()), "{results:?}");
     results.into_iter().map(|result| (result.group_id, result.error_code)).collect()
 }
 
-fn delete_offsets(group_id: &Str, topics: &[(&Str, &[i32])]) -> Result<Vec<(Str, i32, ErrorCode)>, ErrorCode> {
+pub fn delete_offsets(group_id: &Str, topics: &[(&Str, &[i32])]) -> Result<Vec<(Str, i32, ErrorCode)>, ErrorCode> {
     let topics = topics.iter().map(|&(name, partitions)| OffsetDeleteRequestTopic {
         name: name.clone(),
         partitions: partitions

@@ -1,4 +1,4 @@
-//! DescribeGroups, versions 0-6.
+//! DescribeGroups, versions 0-6. It knows only classic groups: the others are for ConsumerGroupDescribe.
 //!
 //! Unlike Kafka, a group that is named twice is described once, so that a small request cannot ask for a huge response.
 
@@ -9,13 +9,11 @@ use bobbin_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 use bobbin_protocol::{ErrorCode, Str};
 use bobbin_shard::groups;
 
+use super::GROUP_OPERATIONS;
 use crate::api::Call;
 
 /// From this version an unknown group is an error, and not only Dead (KIP-1043).
 const NOT_FOUND_VERSION: i16 = 6;
-
-/// Without an authorizer, all that a group allows: Read, Delete, Describe, DescribeConfigs and AlterConfigs.
-const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
 
 pub(super) async fn handle(call: Call, request: DescribeGroupsRequest) -> DescribeGroupsResponse {
     let mut seen = BTreeSet::new();
@@ -33,13 +31,11 @@ pub(super) async fn handle(call: Call, request: DescribeGroupsRequest) -> Descri
 async fn describe(call: &Call, group_id: Str) -> DescribedGroup {
     let dead = |group_id| DescribedGroup { group_id, group_state: Str::from("Dead"), ..Default::default() };
     match groups::describe(&call.shard, group_id.clone()).await {
-        Ok(Some(group)) => group,
-        Ok(None) if call.version < NOT_FOUND_VERSION => dead(group_id),
-        Ok(None) => DescribedGroup {
-            error_code: ErrorCode::GROUP_ID_NOT_FOUND,
-            error_message: Some(Str::from(format!("Group {group_id} not found."))),
-            ..dead(group_id)
-        },
+        Ok(Ok(group)) => group,
+        Ok(Err(_)) if call.version < NOT_FOUND_VERSION => dead(group_id),
+        Ok(Err(why)) => {
+            DescribedGroup { error_code: ErrorCode::GROUP_ID_NOT_FOUND, error_message: Some(why), ..dead(group_id) }
+        }
         Err(error_code) => DescribedGroup { error_code, group_id, ..Default::default() },
     }
 }

@@ -1,8 +1,7 @@
 //! The APIs of consumer groups and their offsets.
-//!
-//! ConsumerGroupHeartbeat and ConsumerGroupDescribe (KIP-848) are not offered. Admin clients then use DescribeGroups,
-//! and a consumer needs `group.protocol=classic`.
 
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
 mod delete_groups;
 mod describe_groups;
 mod find_coordinator;
@@ -17,9 +16,9 @@ mod sync_group;
 
 use bobbin_protocol::ErrorCode;
 use bobbin_protocol::messages::{
-    DeleteGroupsRequest, DescribeGroupsRequest, FindCoordinatorRequest, HeartbeatRequest, JoinGroupRequest,
-    LeaveGroupRequest, ListGroupsRequest, OffsetCommitRequest, OffsetDeleteRequest, OffsetFetchRequest,
-    SyncGroupRequest,
+    ConsumerGroupDescribeRequest, ConsumerGroupHeartbeatRequest, DeleteGroupsRequest, DescribeGroupsRequest,
+    FindCoordinatorRequest, HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, ListGroupsRequest,
+    OffsetCommitRequest, OffsetDeleteRequest, OffsetFetchRequest, SyncGroupRequest,
 };
 
 use super::{Api, api};
@@ -36,7 +35,12 @@ pub(super) const APIS: &[Api] = &[
     api!(ListGroupsRequest, list_groups::handle),
     api!(DeleteGroupsRequest, delete_groups::handle),
     api!(OffsetDeleteRequest, offset_delete::handle),
+    api!(ConsumerGroupHeartbeatRequest, consumer_group_heartbeat::handle),
+    api!(ConsumerGroupDescribeRequest, consumer_group_describe::handle),
 ];
+
+/// Without an authorizer, all that a group allows: Read, Delete, Describe, DescribeConfigs and AlterConfigs.
+const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
 
 /// A group with members needs a name. One that only keeps offsets does not, as old clients default to none.
 fn require_name(group_id: &str) -> Result<(), ErrorCode> {

@@ -1,7 +1,7 @@
 //! OffsetFetch, versions 1-10.
 //!
 //! Unlike Kafka, a group or a committed partition that is named twice is answered once, so that a small request cannot
-//! ask for a huge response. Without transactions every offset is stable, so `require_stable` changes nothing.
+//! ask for a huge response.
 
 use std::collections::BTreeSet;
 
@@ -30,7 +30,7 @@ pub(super) async fn handle(call: Call, request: OffsetFetchRequest) -> OffsetFet
     let mut answers = Vec::new();
     for group in request.groups.into_iter().filter(|group| seen.insert(group.group_id.clone())) {
         let group_id = group.group_id.clone();
-        answers.push(match groups::fetch_offsets(&call.shard, group, call.version).await {
+        answers.push(match groups::fetch_offsets(&call.shard, group, call.version, request.require_stable).await {
             Ok(topics) => OffsetFetchResponseGroup { group_id, topics, error_code: ErrorCode::NONE },
             Err(error_code) => OffsetFetchResponseGroup { group_id, topics: Vec::new(), error_code },
         });
@@ -41,11 +41,12 @@ pub(super) async fn handle(call: Call, request: OffsetFetchRequest) -> OffsetFet
 async fn fetch_one(call: &Call, request: OffsetFetchRequest) -> OffsetFetchResponse {
     let topics = request.topics.as_ref().map(|topics| topics.iter().map(as_batched).collect());
     let group = OffsetFetchRequestGroup { group_id: request.group_id, topics, ..Default::default() };
-    let (error_code, topics) = match groups::fetch_offsets(&call.shard, group, call.version).await {
-        Ok(topics) => (ErrorCode::NONE, topics.into_iter().map(as_single).collect()),
-        Err(code) if call.version >= TOP_LEVEL_ERROR_VERSION => (code, Vec::new()),
-        Err(code) => (code, request.topics.into_iter().flatten().map(|topic| refused(topic, code)).collect()),
-    };
+    let (error_code, topics) =
+        match groups::fetch_offsets(&call.shard, group, call.version, request.require_stable).await {
+            Ok(topics) => (ErrorCode::NONE, topics.into_iter().map(as_single).collect()),
+            Err(code) if call.version >= TOP_LEVEL_ERROR_VERSION => (code, Vec::new()),
+            Err(code) => (code, request.topics.into_iter().flatten().map(|topic| refused(topic, code)).collect()),
+        };
     OffsetFetchResponse { error_code, topics, ..Default::default() }
 }
 
