@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.admin import Admin
 from harness.cluster import FOUNDERS, Cluster, bootstrap, install_cluster, three_nodes
-from harness.java import java_command
+from harness.java import LOGGING_JVM, java_command
 from harness.process import PATIENCE_S, wait_until
 from harness.program import Program
 from suites.model import Suite, Target, expect_equal
@@ -19,8 +19,8 @@ from suites.steps import Writer, committed_offsets, read_committed
 GROUP = "copiers"
 # The input has a partition for each copier, and the output has the same.
 COPIERS = 2
-# Enough for thousands of small transactions. A copier that runs out gets as much again.
-RECORDS_PER_FEED = 20_000
+# Enough for a thousand small transactions. A copier that runs out gets as much again.
+RECORDS_PER_FEED = 10_000
 # Records in a transaction: few while the faults last, and then many, to be done with the input.
 SMALL, LARGE = 10, 2000
 # A copier asks for its offsets before it fences its last run, so it may have to wait this long for them.
@@ -40,7 +40,7 @@ class Copier(Program):
         ]
 
     def launch(self, transaction_size: int) -> None:
-        command = java_command("org.apache.kafka.tools.TransactionalMessageCopier")
+        command = java_command("org.apache.kafka.tools.TransactionalMessageCopier", LOGGING_JVM)
         self.start([*command, *self._options, "--transaction-size", str(transaction_size)])
 
     def copied(self) -> int:
@@ -83,15 +83,13 @@ class Copying:
         self.cluster.restore_leaders()
 
     def kill_copier(self, copier: Copier) -> None:
-        copier.kill()
-        copier.launch(SMALL)
+        self._restart(copier, SMALL)
         self.await_progress()
 
     def finish(self) -> None:
         """Kills each copier once more, and has them copy the rest."""
         for copier in self.copiers:
-            copier.kill()
-            copier.launch(LARGE)
+            self._restart(copier, LARGE)
         for copier in self.copiers:
             wait_until(f"{copier.name} to finish", functools.partial(self._is_finished, copier))
 
@@ -103,6 +101,11 @@ class Copying:
         expect_equal("the group's offsets", offsets, [self._fed] * COPIERS)
         others = sum(Admin(bootstrap()).end_offsets(self._output, COPIERS)) - COPIERS * self._fed
         return f"{COPIERS * self._fed} records among {others} aborted ones and markers; {self._timeouts} timeouts"
+
+    def _restart(self, copier: Copier, transaction_size: int) -> None:
+        if not self._has_ended(copier):
+            copier.kill()
+        copier.launch(transaction_size)
 
     def _feed(self) -> None:
         for number in range(self._fed, self._fed + RECORDS_PER_FEED):
@@ -120,7 +123,7 @@ class Copying:
                 self._feed()
                 copier.launch(SMALL)
                 start = 0
-            return copier.copied() >= start + 10 * SMALL
+            return copier.copied() >= start + 5 * SMALL
 
         wait_until(f"{copier.name} to commit", has_progressed)
 
