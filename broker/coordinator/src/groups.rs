@@ -10,11 +10,13 @@ use crate::config::Config;
 use crate::membership::Membership;
 use crate::offsets::Offsets;
 use crate::outbox::{Held, Mark, Now, Outbox};
+use crate::pattern::PatternPool;
 use crate::step::{Answer, Step};
 
 pub(crate) struct Groups {
     pub config: Config,
     pub outbox: Outbox<Answer>,
+    patterns: PatternPool,
     /// Ordered maps throughout: clients choose the keys, and a simulation must repeat exactly.
     by_id: BTreeMap<Str, Group>,
     /// At most one entry for each group. A heartbeat does not touch it.
@@ -35,8 +37,8 @@ pub(crate) struct Group {
 
 impl Groups {
     pub fn new(config: Config) -> Groups {
-        let (by_id, wake_ups) = Default::default();
-        Groups { config, outbox: Outbox::default(), by_id, wake_ups, last_removal: Mark::default() }
+        let (patterns, by_id, wake_ups) = Default::default();
+        Groups { config, outbox: Outbox::default(), patterns, by_id, wake_ups, last_removal: Mark::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -89,8 +91,8 @@ impl Groups {
         event: impl FnOnce(&mut Step, &mut Membership, &mut Offsets) -> T,
     ) -> Option<Held<T>> {
         let Group { id, membership, offsets, last_write, wake_at } = self.by_id.get_mut(id)?;
-        let (config, outbox) = (&self.config, &mut self.outbox);
-        let mut step = Step { now, config, group_id: id, outbox, last_write: *last_write, wake_at: *wake_at };
+        let (config, outbox, patterns) = (&self.config, &mut self.outbox, &mut self.patterns);
+        let mut step = Step { now, config, group_id: id, outbox, patterns, last_write: *last_write, wake_at: *wake_at };
         let reply = event(&mut step, membership, offsets);
         *last_write = step.last_write;
         let next_wake_at = step.wake_at.filter(|_| !membership.is_idle());

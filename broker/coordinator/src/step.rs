@@ -10,6 +10,7 @@ use bobbin_protocol::messages::{JoinGroupResponse, SyncGroupResponse};
 use crate::catalog::{Catalog, GroupOverrides};
 use crate::config::Config;
 use crate::outbox::{Mark, Now, Outbox, Ticket};
+use crate::pattern::PatternPool;
 use crate::records::{self, ConsumerKey, GroupRecord, OffsetRecord};
 
 /// The reply to a group request that came with a [`Ticket`].
@@ -27,6 +28,7 @@ pub(crate) struct Step<'a> {
     pub config: &'a Config,
     pub group_id: &'a Str,
     pub outbox: &'a mut Outbox<Answer>,
+    pub patterns: &'a mut PatternPool,
     /// The group's latest record, which its replies wait for.
     pub last_write: Mark,
     /// When the group next looks at its timeouts. Too early is harmless, so putting off a timeout changes nothing here.

@@ -88,6 +88,11 @@ impl ClassicGroup {
         self.phase == Phase::Stable
     }
 
+    /// What this generation's members read, in order, as far as it can be told.
+    pub fn known_topics(&self) -> impl Iterator<Item = &Str> {
+        self.topics.iter().flatten()
+    }
+
     pub fn state_name(&self) -> &'static str {
         match self.phase {
             Phase::Empty => "Empty",
@@ -113,7 +118,7 @@ impl ClassicGroup {
     // Moving between phases.
 
     /// Starts a rebalance after a change of members, or moves on the one that is under way.
-    pub(super) fn rebalance(&mut self, step: &mut Step) {
+    pub fn rebalance(&mut self, step: &mut Step) {
         match self.phase {
             Phase::Empty => {
                 let until = step.deadline_in(step.config.initial_rebalance_delay);

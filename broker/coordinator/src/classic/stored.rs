@@ -10,6 +10,9 @@ use super::subscription::CONSUMER_PROTOCOL_TYPE;
 use crate::records::{GroupRecord, MemberRecord};
 use crate::step::{Step, TooLarge};
 
+/// The leader of a group whose assignments the coordinator made. It is also what such members were told when they joined.
+const NOBODY: &str = "";
+
 impl ClassicGroup {
     pub fn restore(step: &mut Step, record: GroupRecord) -> ClassicGroup {
         let mut roster = Roster::default();
@@ -31,7 +34,7 @@ impl ClassicGroup {
 
     /// Takes over the members of a consumer group, and writes them to the log.
     ///
-    /// Unless their assignments are `settled`, the record names no leader. That makes a coordinator which loads it
+    /// Unless their assignments are `settled`, the record's leader is null. That makes a coordinator which loads it
     /// rebalance too, though no member is missing whose session would run out.
     pub fn adopt(
         step: &mut Step,
@@ -47,11 +50,16 @@ impl ClassicGroup {
             group.roster.insert(member);
         }
         group.protocol = group.roster.vote();
-        group.leader = group.roster.iter().next().filter(|_| settled).map(|member| member.id.clone());
+        group.leader = settled.then(|| NOBODY.into());
         group.enter(step, Phase::Stable);
         group.store(step)?;
         group.resume(step);
         Ok(group)
+    }
+
+    /// Whether it still has the assignments that it was adopted with, so that no member knows itself to lead.
+    pub fn is_unled(&self) -> bool {
+        self.is_stable() && self.is_leader(NOBODY)
     }
 
     fn resume(&mut self, step: &mut Step) {

@@ -1,5 +1,7 @@
 //! How a member of either protocol joins a consumer group, changes what it asks for, or takes another's place.
 
+use std::sync::Arc;
+
 use bobbin_protocol::{ErrorCode, Str};
 
 use super::group::ConsumerGroup;
@@ -18,6 +20,7 @@ pub(crate) struct Admission {
     predecessor: Option<Str>,
     /// `None` if the member is known and says nothing new.
     profile: Option<Profile>,
+    pattern: Option<Arc<Pattern>>,
 }
 
 impl ConsumerGroup {
@@ -33,7 +36,7 @@ impl ConsumerGroup {
     /// Checks the `profile` of member `id`, which goes on from where the `known` member is.
     pub(super) fn admission(
         &self,
-        step: &Step,
+        step: &mut Step,
         id: Str,
         known: Option<&Member>,
         profile: Profile,
@@ -42,21 +45,20 @@ impl ConsumerGroup {
         if predecessor.is_none() && known.is_some_and(|known| known.profile == profile) {
             return Ok(Admission::unchanged(id));
         }
-        if !profile.pattern.is_empty() && !self.roster.subscriptions().has_pattern(&profile.pattern) {
-            Pattern::new(&profile.pattern).map_err(|reason| {
-                let message = format!("SubscribedTopicRegex `{}` is not valid: {reason}", profile.pattern);
-                Refusal::new(ErrorCode::INVALID_REGULAR_EXPRESSION, message)
-            })?;
-        }
+        let pattern = (!profile.pattern.is_empty()).then(|| step.patterns.admit(&profile.pattern));
+        let pattern = pattern.transpose().map_err(|fault| {
+            let message = format!("SubscribedTopicRegex `{}` {fault}", profile.pattern);
+            Refusal::new(ErrorCode::INVALID_REGULAR_EXPRESSION, message)
+        })?;
         if !step.fits_consumer(ConsumerKey::Profile(&id), &values::encode_profile(&profile)) {
             return Err(TooLarge.into());
         }
-        Ok(Admission { id, predecessor, profile: Some(profile) })
+        Ok(Admission { id, predecessor, profile: Some(profile), pattern })
     }
 
     /// Carries an admission out, and says whether the member's subscription has changed.
     pub(super) fn enrol(&mut self, step: &mut Step, admission: Admission) -> Result<bool, TooLarge> {
-        let Admission { id, predecessor, profile: Some(profile) } = admission else { return Ok(false) };
+        let Admission { id, predecessor, profile: Some(profile), pattern } = admission else { return Ok(false) };
         let id = Str::copy_from(&id);
         if predecessor.is_some() && self.roster.get(&id).is_some() {
             self.remove(step, std::slice::from_ref(&id));
@@ -66,7 +68,7 @@ impl ConsumerGroup {
         let earlier = self.roster.remove(predecessor.as_ref().unwrap_or(&id)).unwrap_or_default();
         let has_resubscribed = !earlier.profile.subscribes_like(&profile);
         let value = values::encode_profile(&profile);
-        let mut member = Member { id: id.clone(), profile, ..earlier };
+        let mut member = Member { id: id.clone(), profile, pattern, ..earlier };
         member.renew_session(step, None);
         if predecessor.is_some() {
             member.holding = Holding { epoch: JOIN_EPOCH, previous_epoch: JOIN_EPOCH, ..member.holding };
@@ -92,6 +94,6 @@ impl ConsumerGroup {
 
 impl Admission {
     pub(super) fn unchanged(id: Str) -> Admission {
-        Admission { id, predecessor: None, profile: None }
+        Admission { id, predecessor: None, profile: None, pattern: None }
     }
 }

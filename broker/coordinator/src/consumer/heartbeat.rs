@@ -66,7 +66,7 @@ fn fault_of(request: &Request, version: i16) -> Option<&'static str> {
 
 impl ConsumerGroup {
     /// The checks of a member that joins or stays.
-    pub fn admit(&self, step: &Step, request: &Request, joiner: &Joiner) -> Result<Admission, Refusal> {
+    pub fn admit(&self, step: &mut Step, request: &Request, joiner: &Joiner) -> Result<Admission, Refusal> {
         let id =
             if request.member_id.is_empty() { joiner.unique.to_string().into() } else { request.member_id.clone() };
         let instance_id = request.instance_id.as_deref();

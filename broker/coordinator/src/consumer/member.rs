@@ -1,6 +1,7 @@
 //! One member of a consumer group.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bobbin_protocol::{ErrorCode, Str};
@@ -8,6 +9,7 @@ use bobbin_protocol::{ErrorCode, Str};
 use super::holding::{Holding, PAUSED_EPOCH};
 use crate::assignors::Assignment;
 use crate::classic::Protocol;
+use crate::pattern::Pattern;
 use crate::step::{Step, millis};
 
 /// What a member has said about itself.
@@ -48,6 +50,8 @@ impl Profile {
 pub(super) struct Member {
     pub id: Str,
     pub profile: Profile,
+    /// The profile's pattern, compiled. One from the log that does not compile matches nothing.
+    pub pattern: Option<Arc<Pattern>>,
     /// Its share of the latest assignment.
     pub target: Assignment,
     pub holding: Holding,

@@ -1,5 +1,7 @@
 //! Carries a group's members, with what they hold, from one protocol to the other.
 
+use std::collections::BTreeSet;
+
 use bobbin_protocol::ErrorCode;
 use bobbin_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
 use bobbin_protocol::messages::{ConsumerProtocolAssignment, ConsumerProtocolSubscription};
@@ -109,8 +111,11 @@ pub(crate) fn downgrade(step: &mut Step, group: &mut ConsumerGroup, catalog: &im
     if !roster.are_all_classic() || !is_allowed || group.too_large_at == Some(group.epoch) {
         return None;
     }
-    // Members that were up to date keep a valid generation, so they can commit before they join again.
-    let generation = roster.iter().map(|member| member.holding.epoch).max()?;
+    // A classic group has one generation, and would fence a member at another. Heartbeats call those that lag to join.
+    let generation = roster.iter().next()?.holding.epoch;
+    if roster.iter().any(|member| member.holding.epoch != generation) {
+        return None;
+    }
     let is_settled = group.is_reconciled() && group.covers_topics(catalog);
     let members = roster.iter().map(|member| as_classic(member, catalog));
     let Ok(classic) = ClassicGroup::adopt(step, generation, members, is_settled) else {
@@ -120,6 +125,23 @@ pub(crate) fn downgrade(step: &mut Step, group: &mut ConsumerGroup, catalog: &im
     // A tombstone is smaller than the record that has just been written.
     let _ = group.erase(step);
     Some(classic)
+}
+
+/// Does a leader's job of watching the topics, for a group that has had no rebalance since its downgrade.
+pub(crate) fn watch_topics(step: &mut Step, classic: &mut ClassicGroup, catalog: &impl Catalog) {
+    if classic.is_unled() && !is_fully_assigned(classic, catalog) {
+        classic.rebalance(step);
+    }
+}
+
+fn is_fully_assigned(classic: &ClassicGroup, catalog: &impl Catalog) -> bool {
+    let assignments = classic.members().filter_map(|it| embedded::parse::<ConsumerProtocolAssignment>(&it.assignment));
+    let topics: Vec<_> = assignments.flat_map(|assignment| assignment.assigned_partitions).collect();
+    let assigned: BTreeSet<(&str, i32)> =
+        topics.iter().flat_map(|it| it.partitions.iter().map(|&index| (it.topic.as_str(), index))).collect();
+    let subscribed = classic.known_topics().filter_map(|name| catalog.by_name(name));
+    let wanted = subscribed.flat_map(|topic| (0..).take(topic.partition_count).map(move |index| (topic.name, index)));
+    assigned.into_iter().eq(wanted)
 }
 
 /// Its assignment is what it holds rather than its target, which others may still be reading.

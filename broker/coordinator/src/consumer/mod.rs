@@ -24,6 +24,6 @@ mod values;
 pub(crate) use group::ConsumerGroup;
 pub(crate) use heartbeat::validate;
 pub(crate) use holding::JOIN_EPOCH;
-pub(crate) use migration::{downgrade, upgrade};
+pub(crate) use migration::{downgrade, upgrade, watch_topics};
 pub(crate) use refusal::Refusal;
 pub(crate) use stored::StoredGroup;

@@ -31,8 +31,9 @@ struct Wishes {
 }
 
 impl Wishes {
-    fn add(&mut self, profile: &Profile) {
-        self.subscriptions.add(profile);
+    fn add(&mut self, member: &Member) {
+        let profile = &member.profile;
+        self.subscriptions.add(member);
         self.assignors.add(&profile.assignor);
         self.protocols.add(profile.protocols().iter().map(|protocol| &protocol.name));
         self.classic_members += usize::from(profile.classic.is_some());
@@ -94,7 +95,7 @@ impl Roster {
 
     /// Adds a member whose id is not in use.
     pub fn insert(&mut self, member: Member) {
-        self.wishes.add(&member.profile);
+        self.wishes.add(&member);
         self.held.add(member.holding.partitions());
         self.instances.extend(member.profile.instance_id.clone().map(|instance_id| (instance_id, member.id.clone())));
         self.members.insert(member.id.clone(), member);

@@ -94,6 +94,7 @@ impl StoredGroup {
             };
             group.roster.insert(Member {
                 id,
+                pattern: step.patterns.restore(&profile.pattern),
                 profile,
                 target: target.unwrap_or_default(),
                 holding,

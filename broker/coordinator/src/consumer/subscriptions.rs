@@ -3,10 +3,11 @@
 //! What an expression matches follows from the catalog, so it is worked out when needed and never stored.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use bobbin_protocol::{Str, TopicId};
 
-use super::member::Profile;
+use super::member::{Member, Profile};
 use crate::catalog::{Catalog, TopicFacts};
 use crate::pattern::Pattern;
 use crate::tally::Tally;
@@ -21,8 +22,7 @@ pub(super) struct Subscriptions {
 }
 
 struct SharedPattern {
-    /// One from the log that does not compile matches nothing.
-    compiled: Option<Pattern>,
+    compiled: Option<Arc<Pattern>>,
     members: usize,
 }
 
@@ -39,11 +39,11 @@ pub(super) struct Resolved<'a> {
 }
 
 impl Subscriptions {
-    pub fn add(&mut self, profile: &Profile) {
+    pub fn add(&mut self, Member { profile, pattern, .. }: &Member) {
         self.names.add(&profile.topics);
         if !profile.pattern.is_empty() {
-            let compile = || SharedPattern { compiled: Pattern::new(&profile.pattern).ok(), members: 0 };
-            self.patterns.entry(profile.pattern.clone()).or_insert_with(compile).members += 1;
+            let unused = || SharedPattern { compiled: pattern.clone(), members: 0 };
+            self.patterns.entry(profile.pattern.clone()).or_insert_with(unused).members += 1;
         }
     }
 
@@ -53,10 +53,6 @@ impl Subscriptions {
             Some(shared) if shared.members > 1 => shared.members -= 1,
             _ => drop(self.patterns.remove(&profile.pattern)),
         }
-    }
-
-    pub fn has_pattern(&self, pattern: &str) -> bool {
-        self.patterns.contains_key(pattern)
     }
 
     pub fn any_includes(&self, topic: &str) -> bool {

@@ -11,6 +11,7 @@ use bobbin_protocol::{ErrorCode, Str};
 
 use crate::catalog::Catalog;
 use crate::config::Config;
+use crate::consumer;
 use crate::expiry::Sweep;
 use crate::groups::Groups;
 use crate::membership::{Membership, StoredMembership};
@@ -104,15 +105,16 @@ impl Coordinator {
         outcome
     }
 
-    /// Deletes the offsets of topics that `catalog` lacks, and has consumer groups look at their topics again.
+    /// Deletes the offsets of topics that `catalog` lacks, and has the groups that no member leads look at their topics again.
     ///
     /// Call it after a load, and whenever a topic is created, deleted or grown, or a group's settings change.
     pub fn topics_changed(&mut self, now: Now, catalog: &impl Catalog) {
         for id in self.groups.iter().map(|group| group.id.clone()).collect::<Vec<_>>() {
             self.groups.step(now, &id, |step, membership, offsets| {
                 offsets.forget_deleted_topics(step, catalog);
-                if let Membership::Consumer(consumers) = membership {
-                    consumers.catalog_changed(step, catalog);
+                match membership {
+                    Membership::Classic(classic) => consumer::watch_topics(step, classic, catalog),
+                    Membership::Consumer(consumers) => consumers.catalog_changed(step, catalog),
                 }
             });
         }

@@ -134,6 +134,45 @@ fn a_static_member_goes_back_to_the_classic_protocol_with_no_rebalance() {
 }
 
 #[test]
+fn a_group_that_went_back_with_no_rebalance_has_one_when_its_topics_change() {
+    let changes = [Topics { partition_count: 5, ..TOPICS }, Topics { named: &[], ..TOPICS }];
+    for (topics, is_reloaded) in changes.into_iter().flat_map(|topics| [(topics, false), (topics, true)]) {
+        let mut rig = Rig::new(config());
+        rig.told(&as_instance("i", joining("new")));
+        rig.told(&as_instance("i", beat("new", -2)));
+        let request = JoinGroupRequest { group_instance_id: Some("i".into()), ..reading_t(&Share::new()) };
+        let join = rig.join(&request);
+        let member = rig.joined(join);
+        rig.sync(&member, &[]);
+        if is_reloaded {
+            rig.reload();
+        }
+        rig.set_topics(Topics { named: &[("t", 1), ("tv", 3)], ..TOPICS });
+        assert_eq!((&*member.leader, rig.heartbeat(&member), rig.listed()), ("", OK, "classic Stable".into()));
+        rig.set_topics(topics);
+        assert_eq!(rig.heartbeat(&member), REJOIN);
+        let join = rig.join(&JoinGroupRequest { member_id: member.member_id.clone(), ..request });
+        assert_eq!(rig.joined(join).leader, member.member_id);
+    }
+}
+
+#[test]
+fn a_downgrade_waits_for_a_member_that_is_at_an_earlier_epoch() {
+    let (mut rig, mut behind) = mixed_group(config());
+    let mut ahead = JoinGroupResponse { member_id: "ahead".into(), ..behind.clone() };
+    rig.rejoin(&mut ahead, &Share::new());
+    assert!(behind.generation_id < ahead.generation_id);
+    rig.told(&beat("new", -1));
+    assert_eq!(rig.heartbeat(&behind), REJOIN);
+    assert_eq!(rig.commit_as(&behind.member_id, behind.generation_id, ("t", 0)), OK);
+    for member in [&mut behind, &mut ahead] {
+        assert_eq!(rig.heartbeat(member), REJOIN);
+        rig.rejoin(member, &Share::new());
+    }
+    assert_eq!((rig.heartbeat(&behind), rig.heartbeat(&ahead), rig.listed()), (OK, OK, "classic Stable".into()));
+}
+
+#[test]
 fn classic_members_are_still_assigned_to_where_a_downgrade_is_not_allowed() {
     let consumer = ConsumerConfig { may_downgrade: false, ..config().consumer };
     let (mut rig, mut member) = mixed_group(Config { consumer, ..config() });

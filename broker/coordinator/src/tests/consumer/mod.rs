@@ -3,6 +3,7 @@
 mod clients;
 mod migration;
 mod offsets;
+mod patterns;
 mod random;
 mod reconciliation;
 
