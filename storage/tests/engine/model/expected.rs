@@ -124,9 +124,9 @@ impl Expected {
         let least_end = last_kept.map_or(Offset(0), |entry| entry.batch_end);
         for at in 0..self.entries.len() {
             let entry = &self.entries[at];
-            // A tombstone's time runs once it counts, and any other record goes once it is aborted.
-            let own = entry.outcome.filter(|it| !it.is_commit || entry.record.value.is_none());
-            let own = own.filter(|_| entry.record.transaction.is_some());
+            // What could be cleaned stays so, even though the loss of its marker makes it undecided again.
+            let may_be_gone = entry.record.transaction.is_some() && self.may_be_cleaned(entry, i64::MAX);
+            let own = entry.outcome.filter(|_| may_be_gone);
             let is_excused = self.displacements(entry).chain(own).any(|outcome| outcome.at >= least_end);
             self.entries[at].is_excused |= is_excused;
         }
