@@ -1,5 +1,6 @@
 //! Starts and stops all of a node's shards, in order, from the first of them.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -43,6 +44,8 @@ pub enum StartError {
     Unregistered { timeout: Duration, cause: String },
     #[error(transparent)]
     Note(#[from] controller::NoteError),
+    #[error("cannot tell whether {folder:?} has been repaired: {cause}. Check its disk, and start again")]
+    RepairMarks { folder: PathBuf, cause: String },
     #[error("stopped before the node had started")]
     Abandoned,
 }

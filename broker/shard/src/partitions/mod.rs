@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use admission::{Admission, Origin, Outcome, admit};
 pub use error::PartitionError;
 pub use partition::Partition;
-pub(crate) use placement::{Editing, apply, missing, prepare, set_aside_if_replaced};
+pub(crate) use placement::{Editing, apply, missing, note_repaired, prepare, set_aside_if_replaced};
 pub(crate) use watch::{Alarm, Watch};
 
 use crate::fetch::Parked;
@@ -35,6 +35,8 @@ pub struct Partitions {
     /// What `held` follows. It is ahead of the image that requests are routed by while that is being published.
     image: RefCell<Arc<Image>>,
     offline: offline::Offline,
+    /// On the first shard, until the first image: the incarnations that have holes, and may yet be replaced.
+    repaired: RefCell<Vec<(PartitionId, u64)>>,
     pub(crate) transit: transit::Transit,
     pub(crate) parked: Parked,
 }

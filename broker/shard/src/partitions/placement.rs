@@ -27,6 +27,9 @@ pub(crate) async fn prepare(first: &Shard, image: &Arc<Image>) -> bool {
     if !is_registered(first, image) {
         return false;
     }
+    for (id, incarnation) in first.partitions.repaired.take() {
+        set_aside_if_replaced(first, image, id, incarnation).await;
+    }
     // These were deleted or reassigned while the node was away, or a crash interrupted their removal.
     let (image, node) = (image.clone(), first.node);
     first.partitions.started_store().remove_strays(move |id, incarnation| has(&image, node, id, incarnation)).await;
@@ -50,6 +53,11 @@ pub(crate) async fn missing(
     };
     let all = image.topics().flat_map(|topic| ids(topic).map(move |id| (&**topic, id)));
     stream::iter(all).map(if_missing).buffer_unordered(LOGS_AT_ONCE).filter_map(std::future::ready).collect().await
+}
+
+/// Before the first image is applied: has this copy set aside if that image replaces it.
+pub(crate) fn note_repaired(first: &Shard, id: PartitionId, incarnation: u64) {
+    first.partitions.repaired.borrow_mut().push((id, incarnation));
 }
 
 /// Before the first image is applied: keeps for an operator a copy that would else be removed as a stray.

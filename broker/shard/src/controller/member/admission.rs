@@ -47,14 +47,14 @@ pub(crate) fn observe(first: &Rc<Shard>) {
 /// Registers a broker whose storage is open, and resolves once it is unfenced.
 pub(crate) async fn enter(first: &Rc<Shard>, presence: &Presence) -> Result<(), StartError> {
     let member = &first.controller.member;
-    let legacy = Legacy::read(first).await;
+    let legacy = Legacy::read(first).await?;
     let loss = legacy.loss(presence).inspect(|why| tracing::warn!("this node may have lost records: {why}"));
     member.stage.set(Stage::Registering { is_lossy: loss.is_some() });
     member.wake();
     await_registration(first).await?;
     let image = member.latest.borrow().clone();
     either(replication::report_losses(first, image).map(Ok), until(first, || false)).await?;
-    either(repaired::report_holes(first).map(Ok), until(first, || false)).await?;
+    either(repaired::report_holes(first), until(first, || false)).await?;
     legacy.renew(first, presence).await?;
     observe(first);
     until(first, || standing(first).is_some() || member.stage.get() == Stage::Unregistered).await?;

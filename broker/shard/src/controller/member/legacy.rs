@@ -12,7 +12,7 @@ use bobbin_storage::env::Env;
 use super::note::{Content, Note, NoteError};
 use super::repaired::RepairMarks;
 use crate::Shard;
-use crate::lifecycle::Presence;
+use crate::lifecycle::{Presence, StartError};
 
 /// With `log.durability=page-cache`, names the machine's boot for as long as acknowledged writes may be in that boot's
 /// page cache only.
@@ -40,9 +40,9 @@ pub(super) struct Legacy {
 }
 
 impl Legacy {
-    pub async fn read(first: &Shard) -> Legacy {
-        let repairs = RepairMarks::find(&first.env, &first.settings.log_dirs()).await;
-        Legacy { unsynced: UNSYNCED.read(first).await, folders: FOLDERS.read(first).await, repairs }
+    pub async fn read(first: &Shard) -> Result<Legacy, StartError> {
+        let repairs = RepairMarks::find(first).await?;
+        Ok(Legacy { unsynced: UNSYNCED.read(first).await, folders: FOLDERS.read(first).await, repairs })
     }
 
     /// Why the node is lossy, if it is.
