@@ -13,7 +13,7 @@ use bobbin_protocol::{ErrorCode, LeaderEpoch, NodeId, PartitionId, ShardId};
 use bobbin_storage::env::Signal;
 use futures_util::lock::Mutex;
 
-use crate::{Shard, groups, lifecycle, partitions, transactions};
+use crate::{Shard, hosting, lifecycle, partitions};
 
 /// The image that this shard routes by.
 #[derive(Default)]
@@ -67,8 +67,7 @@ pub async fn publish(shard: &Rc<Shard>, image: Arc<Image>) {
         shard.metadata.image.replace(image);
         shard.metadata.between_rounds.set(false);
         shard.metadata.changed.notify();
-        groups::image_changed(&shard);
-        transactions::image_changed(&shard);
+        hosting::review(&shard);
     };
     shard.peers.everywhere(reveal).await;
     drop(turn);

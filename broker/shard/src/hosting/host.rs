@@ -22,7 +22,7 @@ use super::writer::{Writer, max_record_bytes};
 use crate::waiting::either;
 use crate::{Partition, PartitionError, Route, Shard};
 
-/// After a failed write, the next request reloads. This keeps a full disk from turning each into a replay of the log.
+/// Before the reload that follows a failed write. It keeps a full disk from turning each request into a replay of the log.
 const RELOAD_PAUSE: Duration = Duration::from_secs(1);
 /// A log that could not be read is unlikely to mend soon, and each attempt logs an error.
 const FAILED_LOAD_PAUSE: Duration = Duration::from_secs(30);
@@ -113,7 +113,7 @@ impl<M: Hosted> Host<M> {
             Err(LoadError::Partition(PartitionError::NotLeader)) => self.unload(),
             Err(error) => {
                 tracing::error!("the coordinator of {} is offline until that can be read: {error}", self.partition);
-                self.enter(State::Gone { replace_at: self.runtime.now() + FAILED_LOAD_PAUSE });
+                self.fail(FAILED_LOAD_PAUSE);
             }
         }
     }
@@ -159,6 +159,20 @@ impl<M: Hosted> Host<M> {
     /// Forgets everything. The log holds all that any client has been told.
     pub(super) fn unload(&self) {
         self.enter(State::Gone { replace_at: self.runtime.now() + RELOAD_PAUSE });
+    }
+
+    /// Has a new coordinator load after `pause`. No request may come to do that, and timeouts and markers are still due.
+    fn fail(&self, pause: Duration) {
+        let (shard, route, replace_at) = (self.shard(), self.route, self.runtime.now() + pause);
+        self.enter(State::Gone { replace_at });
+        if self.partition.health().is_ok() {
+            let reload = async move {
+                shard.env.runtime.sleep_until(replace_at).await;
+                // The leadership may have moved on.
+                let _ = M::hosts(&shard).at(&shard, route);
+            };
+            self.runtime.spawn(Priority::Foreground, Box::pin(reload));
+        }
     }
 
     /// Runs `work` in a task of its own, which takes no further step once this coordinator is gone.
@@ -278,12 +292,12 @@ impl<M: Hosted> Host<M> {
     }
 
     /// The coordinator is now ahead of its log, and only a reload can tell by how much.
-    fn write_failed(&self, error: &PartitionError) -> ErrorCode {
+    pub fn write_failed(&self, error: &PartitionError) -> ErrorCode {
         if matches!(*self.state.borrow(), State::Serving(_)) {
             if !matches!(error, PartitionError::NotLeader) {
                 tracing::warn!("reloading the coordinator of {}, as a write to it failed: {error}", self.partition);
             }
-            self.unload();
+            self.fail(RELOAD_PAUSE);
         }
         ErrorCode::NOT_COORDINATOR
     }

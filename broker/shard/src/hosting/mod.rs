@@ -18,7 +18,7 @@ use bobbin_protocol::batch::Compression;
 use bobbin_protocol::{ErrorCode, PartitionId, Str};
 use bobbin_settings::BrokerSettings;
 
-use crate::{Route, Shard};
+use crate::{Route, Shard, groups, transactions};
 pub(crate) use host::{Host, Uncommitted};
 
 /// What tells one kind of coordinator from the other.
@@ -129,6 +129,12 @@ impl<M: Hosted> Hosts<M> {
         let routes = indexes.filter_map(|index| Route::to_leader(topic, index, shard.node).ok());
         routes.filter(|route| route.shard == shard.id).filter_map(|route| self.at(shard, route).ok()).collect()
     }
+}
+
+/// Starts and ends coordinators of both kinds. Call it whenever the image has changed, or what this shard leads.
+pub(crate) fn review(shard: &Rc<Shard>) {
+    groups::image_changed(shard);
+    transactions::image_changed(shard);
 }
 
 /// The partition whose leader coordinates `name`, if it exists.

@@ -13,7 +13,7 @@ use futures_util::{StreamExt, stream};
 
 use super::partition::{Term, log_config};
 use super::{Held, Partition, offline, transit};
-use crate::{Shard, replication};
+use crate::{Shard, hosting, replication};
 
 /// Enough to keep a disk's queue full, few enough to stay within the limit on open files.
 pub(super) const LOGS_AT_ONCE: usize = 64;
@@ -158,6 +158,9 @@ impl Editing {
     pub fn end(self, shard: &Rc<Shard>) {
         drop(self.token);
         review_role(shard, self.id);
+        if shard.partitions.get(self.id).is_some_and(|partition| partition.is_leader() && partition.is_internal()) {
+            hosting::review(shard);
+        }
     }
 }
 

@@ -18,7 +18,7 @@ use futures_util::{StreamExt, stream};
 use super::placement::{self, Gain, LOGS_AT_ONCE, Source};
 use super::{Held, Partition};
 use crate::waiting::within;
-use crate::{Shard, groups};
+use crate::{Shard, hosting};
 
 /// A move nearly always ends within this, and is then over when whoever asked for it is answered.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -112,5 +112,5 @@ async fn take_over(shard: Rc<Shard>, released: Vec<Released>) {
     }
     placement::open_all(&shard, gained).await;
     released.iter().for_each(|it| _ = transit.moving.borrow_mut().remove(&(it.id, it.incarnation)));
-    groups::image_changed(&shard);
+    hosting::review(&shard);
 }

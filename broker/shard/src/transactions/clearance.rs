@@ -26,7 +26,9 @@ pub(crate) struct Clearance {
     shard: Rc<Shard>,
     id: Str,
     origin: Origin,
-    /// Of one producer. They share a call to the coordinator.
+    /// That of the first transactional batch. A transactional id has only one.
+    producer: Option<ProducerRef>,
+    /// They share a call to the coordinator.
     waiting: Vec<Waiting>,
 }
 
@@ -39,7 +41,7 @@ struct Waiting {
 
 impl Clearance {
     pub fn new(shard: &Rc<Shard>, id: Str, origin: Origin) -> Clearance {
-        Clearance { shard: shard.clone(), id, origin, waiting: Vec::new() }
+        Clearance { shard: shard.clone(), id, origin, producer: None, waiting: Vec::new() }
     }
 
     /// As [`admit`]. Call [`Clearance::start`] after the last.
@@ -48,14 +50,21 @@ impl Clearance {
             return admit(&self.shard, partition, records, self.origin, None);
         };
         let (producer, dialect) = (header.producer(), Dialect::of_produce(self.origin.version));
-        let (permit, ahead) = self.shard.transactions.permits.issue(partition, producer, dialect);
+        let issued = match *self.producer.get_or_insert(producer) == producer {
+            true => self.shard.transactions.permits.issue(partition, producer, dialect),
+            false => Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING),
+        };
+        let (permit, ahead) = match issued {
+            Ok(issued) => issued,
+            Err(code) => return Admission::Decided(Err(dialect.produce_error(code))),
+        };
         if ahead.is_none() && !needs_coordinator(&self.shard, &permit) {
             permit.pass();
             return admit(&self.shard, partition, records, self.origin, Some(permit));
         }
         let (outcome, receiver) = oneshot::channel();
         let batch = Waiting { permit, sequence: header.base_sequence, records, outcome };
-        if ahead.is_none() && self.waiting.first().is_none_or(|first| first.permit.producer == producer) {
+        if ahead.is_none() {
             self.waiting.push(batch);
         } else {
             Clearance { waiting: vec![batch], ..Clearance::new(&self.shard, self.id.clone(), self.origin) }
@@ -76,7 +85,7 @@ impl Clearance {
     }
 
     async fn run(self, ahead: Option<Rc<Permit>>) {
-        let Clearance { shard, id, origin, waiting } = self;
+        let Clearance { shard, id, origin, waiting, .. } = self;
         if let Some(ahead) = ahead {
             ahead.passed().await;
         }
@@ -103,7 +112,7 @@ pub(crate) async fn clear_offsets(
     producer: ProducerRef,
     version: i16,
 ) -> Result<(), ErrorCode> {
-    let (permit, _) = shard.transactions.permits.issue(partition, producer, Dialect::of_offset_commit(version));
+    let (permit, _) = shard.transactions.permits.issue(partition, producer, Dialect::of_offset_commit(version))?;
     let word = ask(shard, id.clone(), std::iter::once(&*permit)).await;
     word.judge(&permit).map_err(|code| match code {
         // Older clients do not retry the first, and retry the second without looking for their coordinator again.

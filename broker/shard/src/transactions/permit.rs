@@ -15,6 +15,8 @@ use bobbin_storage::{LogError, SequenceError};
 
 use crate::{Partition, PartitionError};
 
+/// Of one producer in one partition. Clients keep at most five writes in flight.
+pub(super) const MAX_PERMITS: usize = 64;
 /// Past this, a producer that is forgotten may have to abort one transaction.
 const MAX_DEFERRED: usize = 4096;
 
@@ -54,7 +56,7 @@ impl Dialect {
     }
 
     /// The same for a Produce, where clients retry only a few codes.
-    fn produce_error(self, code: ErrorCode) -> PartitionError {
+    pub fn produce_error(self, code: ErrorCode) -> PartitionError {
         match self.lower(code) {
             ErrorCode::CONCURRENT_TRANSACTIONS if self == Dialect::V2 => PartitionError::Transaction(code, None),
             code if is_passing(code) => {
@@ -109,7 +111,10 @@ impl Permits {
         partition: &Rc<Partition>,
         producer: ProducerRef,
         dialect: Dialect,
-    ) -> (Rc<Permit>, Option<Rc<Permit>>) {
+    ) -> Result<(Rc<Permit>, Option<Rc<Permit>>), ErrorCode> {
+        if self.live.borrow().get(&(partition.id(), producer.id)).is_some_and(|line| line.len() >= MAX_PERMITS) {
+            return Err(ErrorCode::CONCURRENT_TRANSACTIONS);
+        }
         let (permits, partition, (is_revoked, has_passed, passed)) =
             (self.clone(), partition.clone(), Default::default());
         let permit = Rc::new(Permit { permits, partition, producer, dialect, is_revoked, has_passed, passed });
@@ -117,7 +122,7 @@ impl Permits {
         let line = live.entry(permit.key()).or_default();
         let ahead = line.last().and_then(Weak::upgrade).filter(|ahead| !ahead.has_passed.get());
         line.push(Rc::downgrade(&permit));
-        (permit, ahead)
+        Ok((permit, ahead))
     }
 
     /// A marker has ended the producer's transaction of `epoch`. A write of the next one may have been waiting for that.

@@ -1,8 +1,12 @@
 //! Transactions while nodes die.
 
+use bobbin_cluster::{Command, Place, Reassignment, TopicRef};
+use bobbin_coordinator::transactions::{Answer, Request};
+use bobbin_protocol::ShardId;
 use futures_util::future::join;
 
 use super::*;
+use crate::PartitionError;
 
 /// Strikes the leader of a partition at evenly spread moments of a transaction, up to its last marker.
 fn strike_at_each_stage(topic: &str, index: i32, strike: fn(&SimMachine)) {
@@ -66,8 +70,8 @@ fn an_open_transaction_outlives_the_whole_cluster() {
 
 #[test]
 fn a_marker_waits_for_enough_replicas_and_is_written_once() {
-    in_both_protocols(|rig, producer| {
-        rig.run(controller::delete_topics(&rig.admin(), vec![bobbin_cluster::TopicRef::Name(TOPIC.into())])).unwrap();
+    coordinated_on(&[1, 2], |rig, producer| {
+        rig.run(controller::delete_topics(&rig.admin(), vec![TopicRef::Name(TOPIC.into())])).unwrap();
         rig.create(TOPIC, &[&[1, 2], &[2, 3], &[1, 2]]);
         rig.run(producer.write(1)).unwrap();
         rig.machine(NodeId(3)).lose_power();
@@ -83,8 +87,6 @@ fn a_marker_waits_for_enough_replicas_and_is_written_once() {
 
 #[test]
 fn a_coordinator_with_too_few_replicas_refuses_and_changes_nothing() {
-    use bobbin_coordinator::transactions::{Answer, Request};
-
     in_both_protocols(|rig, producer| {
         rig.run(producer.write(1)).unwrap();
         [2, 3].into_iter().for_each(|node| rig.machine(NodeId(node)).kill());
@@ -98,4 +100,29 @@ fn a_coordinator_with_too_few_replicas_refuses_and_changes_nothing() {
         rig.until_ended();
         rig.assert_settled(&[]);
     });
+}
+
+#[test]
+fn a_coordinator_whose_write_failed_comes_back_though_no_request_arrives() {
+    let rig = Rig::new();
+    rig.run(rig.producer(ID, true).write(1)).unwrap();
+    let (shard, route) = rig.leader(TRANSACTIONS_TOPIC, 0).unwrap();
+    let failure = PartitionError::Log(bobbin_storage::LogError::BatchLargerThanSegment);
+    shard.transactions.hosts.at(&shard, route).unwrap().write_failed(&failure);
+    rig.sim.run_for(client::TIMEOUT + SECOND);
+    rig.assert_settled(&[]);
+}
+
+#[test]
+fn a_coordinator_that_moves_to_another_shard_loads_though_no_request_arrives() {
+    let rig = Rig::with(0, &[1], &[]);
+    rig.run(rig.producer(ID, true).write(1)).unwrap();
+    let other = ShardId(1 - rig.leader(TRANSACTIONS_TOPIC, 0).unwrap().1.shard.0);
+    let target = Some(vec![Place { node: NodeId(1), shard: Some(other) }]);
+    let partitions = vec![(TRANSACTIONS_TOPIC.into(), vec![Reassignment { index: 0, target }])];
+    let command = Command::Reassign { partitions, allow_replication_factor_change: false };
+    rig.run(controller::ask(&rig.admin(), command, 10 * SECOND)).unwrap();
+    rig.sim.run_for(client::TIMEOUT + SECOND);
+    assert_eq!(rig.leader(TRANSACTIONS_TOPIC, 0).unwrap().1.shard, other);
+    rig.assert_settled(&[]);
 }

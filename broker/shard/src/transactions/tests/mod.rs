@@ -35,20 +35,29 @@ struct Rig {
 
 /// Runs `test` once for each protocol, with a producer that has its id.
 fn in_both_protocols(test: impl Fn(&Rig, Producer)) {
+    coordinated_on(&[1, 2, 3], test);
+}
+
+/// The same, with these replicas of the coordinator's log.
+fn coordinated_on(replicas: &[i32], test: impl Fn(&Rig, Producer)) {
     for is_v2 in [false, true] {
-        let rig = Rig::new(is_v2.into(), &[]);
+        let rig = Rig::with(is_v2.into(), replicas, &[]);
         test(&rig, rig.producer(ID, is_v2));
     }
 }
 
 impl Rig {
-    fn new(seed: u64, settings: &[(&str, &str)]) -> Rig {
+    fn new() -> Rig {
+        Rig::with(0, &[1, 2, 3], &[])
+    }
+
+    fn with(seed: u64, coordinators: &[i32], settings: &[(&str, &str)]) -> Rig {
         let sim = Sim::new(seed);
         let layout = Layout { controllers: vec![CONTROLLER], brokers: vec![1, 2, 3] };
         let usual = [("replica.lag.time.max.ms", "8000"), ("log.retention.ms", "-1"), ("min.insync.replicas", "2")];
         let rig = Rig { cluster: SimCluster::new(&sim, layout, 2, &[&usual, settings].concat()), sim };
         rig.cluster.start();
-        rig.create(TRANSACTIONS_TOPIC, &[&[1, 2, 3]]);
+        rig.create(TRANSACTIONS_TOPIC, &[coordinators]);
         rig.create(OFFSETS_TOPIC, &[&[3, 1, 2]]);
         rig.create(TOPIC, &[&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]]);
         rig
@@ -119,7 +128,9 @@ impl Rig {
         self.cluster.network.heal();
         self.cluster.start();
         let image = || self.admin().metadata.image();
-        self.until(|| image().topics().flat_map(|topic| topic.partitions.iter()).all(|it| it.in_sync.len() == 3));
+        self.until(|| {
+            image().topics().flat_map(|topic| topic.partitions.iter()).all(|it| it.in_sync.len() == it.replicas.len())
+        });
         self.sim.run_for(SECOND / 2);
     }
 

@@ -4,6 +4,8 @@ use bobbin_cluster::TopicRef;
 use futures_util::future::{join, join_all};
 
 use super::*;
+use crate::produce::{self, Batch, Terms};
+use crate::transactions::permit::MAX_PERMITS;
 
 #[test]
 fn consumers_see_what_was_committed_and_nothing_that_was_aborted() {
@@ -67,7 +69,7 @@ fn a_new_producer_aborts_what_the_last_one_left_open() {
 
 #[test]
 fn a_write_outside_the_transaction_is_refused_as_its_version_expects() {
-    let rig = Rig::new(0, &[]);
+    let rig = Rig::new();
     let producer = rig.producer(ID, false);
     rig.run(producer.add(named(TOPIC, [2]))).unwrap();
     for index in [0, 1] {
@@ -83,7 +85,7 @@ fn a_write_outside_the_transaction_is_refused_as_its_version_expects() {
 
 #[test]
 fn without_verification_a_write_can_hang_until_an_operator_aborts_it() {
-    let rig = Rig::new(0, &[("transaction.partition.verification.enable", "false")]);
+    let rig = Rig::with(0, &[1, 2, 3], &[("transaction.partition.verification.enable", "false")]);
     let producer = rig.producer(ID, false);
     rig.run(producer.send(1, 0, 1)).unwrap();
     assert_eq!(rig.partition(TOPIC, 1).last_stable_offset(), Offset(0));
@@ -106,10 +108,10 @@ fn pipelined_batches_keep_their_order_behind_the_one_that_waits() {
 
 #[test]
 fn a_deleted_topic_does_not_keep_a_transaction_from_ending() {
-    in_both_protocols(|rig, producer| {
+    coordinated_on(&[1, 2], |rig, producer| {
         rig.run(producer.write(1)).unwrap();
-        // The marker for partition 1 is still on its way when the topic goes.
-        rig.cluster.network.cut(NodeId(1), NodeId(2));
+        // The marker for partition 2 is still on its way when the topic goes.
+        rig.cluster.network.cut(NodeId(1), NodeId(3));
         rig.run(producer.end(true)).unwrap();
         rig.sim.run_for(SECOND);
         assert_eq!(rig.transaction_state(), "PrepareCommit");
@@ -121,4 +123,21 @@ fn a_deleted_topic_does_not_keep_a_transaction_from_ending() {
         rig.until_ended();
         rig.assert_settled(&[2]);
     });
+}
+
+#[test]
+fn one_request_keeps_only_so_many_batches_waiting_and_all_of_one_producer() {
+    let rig = Rig::new();
+    let (producer, other) = (rig.producer(ID, true), rig.producer("other", true));
+    let (shard, route) = rig.leader(TOPIC, 1).unwrap();
+    let own = (0..=MAX_PERMITS as i32).map(|number| producer.batch(number, number));
+    let batches = own.chain([other.batch(0, 0)]).map(|records| Batch { route, records }).collect();
+    let terms = Terms { version: 12, wait_for_all: true, timeout: 30 * SECOND };
+    let receipts = rig.run(produce::start(&shard, batches, terms, Some(ID.into())));
+    let codes: Vec<_> = receipts.into_iter().map(|receipt| receipt.stored.err().map(|error| error.code())).collect();
+    assert_eq!(codes[..MAX_PERMITS], [None; MAX_PERMITS]);
+    assert_eq!(
+        codes[MAX_PERMITS..],
+        [ErrorCode::CONCURRENT_TRANSACTIONS, ErrorCode::INVALID_PRODUCER_ID_MAPPING].map(Some)
+    );
 }

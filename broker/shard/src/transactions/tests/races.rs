@@ -1,12 +1,12 @@
 //! Writes, answers and markers that arrive in the wrong order.
 
-use bobbin_protocol::ShardId;
 use bobbin_protocol::batch::{BatchBuilder, Compression, ProducerRef};
 use futures_util::future::join;
 
 use super::*;
 use crate::transactions::calls::Call;
 use crate::transactions::link::{Answered, Asked};
+use crate::transactions::marker;
 use crate::wire::Purpose;
 
 fn abort_of(producer: &Producer) -> Marker {
@@ -26,8 +26,9 @@ fn a_marker_that_overtakes_the_coordinators_answer_voids_it_and_others_write_mea
         let (late, partition) = (producer.send(1, 0, 1), rig.partition(TOPIC, 1));
         let plain = BatchBuilder::new(Compression::None).push(0, Some(&7i32.to_be_bytes()), None, &[]).finish();
         let (plain, (shard, route)) = (rig.send(1, plain, 12, None), rig.leader(TOPIC, 1).unwrap());
-        crate::transactions::marker::append(&shard, route, abort_of(&producer), producer.is_v2).unwrap();
-        assert_eq!(partition.log().end_offset(), Offset(2));
+        rig.sim.run_for(SECOND / 10);
+        assert_eq!(partition.log().end_offset(), Offset(1));
+        marker::append(&shard, route, abort_of(&producer), producer.is_v2).unwrap();
         rig.machine(NodeId(1)).resume();
         let refusal = if producer.is_v2 { ErrorCode::INVALID_PRODUCER_EPOCH } else { ErrorCode::INVALID_TXN_STATE };
         assert_eq!(rig.run(join(late, plain)), (Err(refusal), Ok(())));
@@ -65,7 +66,7 @@ fn a_write_that_races_its_abort_never_stays_open() {
 
 #[test]
 fn the_next_transactions_first_write_waits_for_the_markers_and_is_not_refused() {
-    let rig = Rig::new(0, &[]);
+    let rig = Rig::new();
     let producer = rig.producer(ID, true);
     for number in 0..20 {
         assert_eq!(rig.run(join(producer.send(0, 0, number), producer.send(1, 0, number))), (Ok(()), Ok(())));
@@ -89,7 +90,7 @@ fn a_batch_cannot_take_the_place_of_a_first_one_that_is_to_be_sent_again() {
 
 #[test]
 fn the_word_of_a_coordinator_that_has_been_replaced_opens_nothing() {
-    let rig = Rig::new(0, &[]);
+    let rig = Rig::new();
     let producer = rig.producer(ID, false);
     rig.run(producer.add(named(TOPIC, [1]))).unwrap();
     let successors = Marker { coordinator_epoch: 1, ..abort_of(&producer) };
@@ -102,7 +103,7 @@ fn the_word_of_a_coordinator_that_has_been_replaced_opens_nothing() {
 /// KIP-1228.
 #[test]
 fn a_late_copy_of_a_marker_is_known_by_its_epoch_in_version_2() {
-    let rig = Rig::new(0, &[]);
+    let rig = Rig::new();
     let producer = rig.producer(ID, true);
     let late = abort_of(&producer);
     rig.run(producer.transact(1, false)).unwrap();
@@ -115,10 +116,10 @@ fn a_late_copy_of_a_marker_is_known_by_its_epoch_in_version_2() {
 
 #[test]
 fn a_late_copy_of_a_marker_dies_with_its_channel_in_the_older_protocol() {
-    let rig = Rig::new(0, &[]);
+    let rig = Rig::new();
     let producer = rig.producer(ID, false);
     let ((coordinator, _), (_, route)) = (rig.leader(TRANSACTIONS_TOPIC, 0).unwrap(), rig.leader(TOPIC, 1).unwrap());
-    let (from, to): (ShardId, ShardId) = (coordinator.id, route.shard);
+    let (from, to) = (coordinator.id, route.shard);
     let node = coordinator.metadata.image().node(NodeId(2)).unwrap().clone();
     let given_up =
         rig.run(crate::replication::connect(&coordinator, &node, Purpose::Transactions { from, to })).unwrap();
