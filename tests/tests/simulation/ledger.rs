@@ -9,7 +9,7 @@ use std::fmt;
 use std::ops::{ControlFlow, Range};
 
 use bobbin_cluster::{Image, Partition, Topic};
-use bobbin_protocol::batch::{self, BatchHeader, Record};
+use bobbin_protocol::batch::{self, BatchHeader, Marker, Record};
 use bobbin_protocol::{ErrorCode, NodeId, Offset, PartitionId, Str};
 
 use crate::shape::Kind;
@@ -127,8 +127,13 @@ impl Ledger {
             let (header, batch) = batch.unwrap_or_else(|error| panic!("{self}: node {node} served no batch: {error}"));
             assert!(batch::verify_crc(batch).is_ok(), "{self}: node {node} served a damaged batch after {next}");
             assert!(header.last_offset().0 >= next, "{self}: node {node} served {header:?} where {next} was due");
+            // Where its leader has emptied a marker, a follower may write an abort of its own (docs/compaction.md).
+            let is_stand_in = self.kind == Kind::Compacted
+                && Marker::parse(&header, batch).is_some_and(|it| it.coordinator_epoch < 0);
             each_record(batch, |record| {
-                self.learn(record.offset.0, &record, Role::of(&header), Source::ReadFrom(node));
+                if !is_stand_in {
+                    self.learn(record.offset.0, &record, Role::of(&header), Source::ReadFrom(node));
+                }
                 skipped += self.skip(node, next..record.offset.0);
                 next = next.max(record.offset.0 + 1);
             });

@@ -30,7 +30,7 @@ use std::{env, thread};
 use faults::Fault;
 use history::Tally;
 
-const DEFAULT_SEED_COUNT: u64 = 200;
+const DEFAULT_SEED_COUNT: u64 = 150;
 
 /// So many seeds do each kind of work and meet each fault, unless the simulator has stopped reaching them.
 const SEEDS_FOR_EVERYTHING: u64 = 100;

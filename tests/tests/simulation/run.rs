@@ -78,9 +78,8 @@ fn live(world: &Rc<World>) -> Outcome {
     }
 
     world.outsiders.kill();
-    world.sim.block_on(transactions::settle(world));
+    // The audit comes first: a request could wake a coordinator that has failed to end a transaction by itself.
     world.sim.block_on(recovery::audit(world, &ledgers));
-    // The audit has told the outcomes of more transactions, which the offsets must match.
     world.sim.block_on(transactions::settle(world));
     world.sim.block_on(recovery::settle(world));
 

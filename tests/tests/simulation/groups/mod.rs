@@ -31,7 +31,7 @@ const GROUP: &str = "members";
 const SEAT_COUNT: usize = 3;
 const REBALANCE_MS: i32 = 1200;
 const HEARTBEAT: Duration = Duration::from_millis(HEARTBEAT_MS as u64);
-const LIFE: Duration = Duration::from_secs(6);
+const LIFE: Duration = Duration::from_secs(4);
 const VACANCY: Duration = Duration::from_millis(600);
 const CLIENT_ID: &str = "sim";
 const ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
@@ -56,12 +56,16 @@ pub fn start(world: &Rc<World>, topics: &[Str]) {
 
 async fn keep_filling(world: Rc<World>, seat: usize, others: Vec<Str>) {
     let instance_id = world.one_in(3).then(|| Str::from(format!("seat-{seat}")));
+    let mut topics = Vec::new();
     loop {
-        let mut topics: Vec<_> = others.iter().filter(|_| !world.one_in(3)).cloned().collect();
-        topics.push(SHARED_TOPIC.into());
+        // A classic group does not rebalance for a static member that returns, whatever it now reads (KIP-345).
+        if topics.is_empty() || instance_id.is_none() || world.shape.classic_quarters == 0 {
+            topics = others.iter().filter(|_| !world.one_in(3)).cloned().chain([SHARED_TOPIC.into()]).collect();
+        }
         world.ownership.sit(seat, &topics);
         let ends_at = world.sim.now() + world.up_to(LIFE);
-        let member = Member { world: world.clone(), seat, instance_id: instance_id.clone(), topics, ends_at };
+        let member =
+            Member { world: world.clone(), seat, instance_id: instance_id.clone(), topics: topics.clone(), ends_at };
         if world.rng().u8(..4) < world.shape.classic_quarters {
             classic::live(member).await;
         } else {

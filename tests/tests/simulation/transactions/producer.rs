@@ -117,9 +117,13 @@ impl Producer {
         Ok(())
     }
 
-    /// Has its writes race the markers.
+    /// Has its writes race the markers, from ahead or from behind.
     pub async fn abort_hastily(&mut self, number: Number) -> Result<(), ErrorCode> {
         let (shares, has_offset) = self.plan(number).await?;
+        if self.world.one_in(2) {
+            drop(self.send(&self.ending(number, false)));
+            self.world.sleep_up_to(4 * HASTE).await;
+        }
         shares.iter().for_each(|share| drop(self.send_share(share)));
         drop(has_offset.then(|| self.send_offset(number)));
         self.world.sleep_up_to(HASTE).await;
