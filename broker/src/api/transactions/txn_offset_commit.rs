@@ -2,16 +2,25 @@
 //!
 //! From version 5 the request also adds the group's partition to the transaction (KIP-890).
 
-use bobbin_protocol::ErrorCode;
+use bobbin_cluster::Image;
+use bobbin_protocol::messages::txn_offset_commit_request::TxnOffsetCommitRequestTopic;
+use bobbin_protocol::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
 use bobbin_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
+use bobbin_protocol::{ErrorCode, TopicId};
 use bobbin_shard::groups;
 
 use crate::api::Call;
 
 /// Java producers before 2.0 take COORDINATOR_LOAD_IN_PROGRESS for a fatal error here.
 const FIRST_VERSION_WITH_LOAD_IN_PROGRESS: i16 = 2;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 6;
 
 pub(super) async fn handle(call: Call, request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse {
+    if let Some(response) = refuse_at_once(&call, &request) {
+        return response;
+    }
     let mut response = groups::commit_in_transaction(&call.shard, request, call.version).await;
     if call.version < FIRST_VERSION_WITH_LOAD_IN_PROGRESS {
         let partitions = response.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
@@ -20,4 +29,38 @@ pub(super) async fn handle(call: Call, request: TxnOffsetCommitRequest) -> TxnOf
         }
     }
     response
+}
+
+/// Answers a request that can store nothing, having no group or no partition that exists. It must not begin a transaction.
+fn refuse_at_once(call: &Call, request: &TxnOffsetCommitRequest) -> Option<TxnOffsetCommitResponse> {
+    let image = call.shard.metadata.image();
+    let absence = |topic: &_, index| absence(&image, call.version, topic, index);
+    let has_partition = |topic: &TxnOffsetCommitRequestTopic| {
+        topic.partitions.iter().any(|partition| absence(topic, partition.partition_index).is_none())
+    };
+    if !request.group_id.is_empty() && request.topics.iter().any(has_partition) {
+        return None;
+    }
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().map(|partition| TxnOffsetCommitResponsePartition {
+            partition_index: partition.partition_index,
+            error_code: absence(topic, partition.partition_index).unwrap_or(ErrorCode::INVALID_GROUP_ID),
+        });
+        TxnOffsetCommitResponseTopic {
+            name: topic.name.clone(),
+            topic_id: topic.topic_id,
+            partitions: partitions.collect(),
+        }
+    });
+    Some(TxnOffsetCommitResponse { topics: topics.collect(), ..Default::default() })
+}
+
+/// The error for a partition that does not exist.
+fn absence(image: &Image, version: i16, named: &TxnOffsetCommitRequestTopic, index: i32) -> Option<ErrorCode> {
+    let by_id = version >= FIRST_VERSION_WITH_TOPIC_IDS;
+    match if by_id { image.topic_by_id(TopicId(named.topic_id)) } else { image.topic(&named.name) } {
+        None if by_id => Some(ErrorCode::UNKNOWN_TOPIC_ID),
+        Some(topic) if topic.partition(index).is_some() => None,
+        _ => Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
+    }
 }
