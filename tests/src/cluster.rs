@@ -110,6 +110,9 @@ impl ClusterBuilder {
                 (controllers_key, &controllers),
                 ("offsets.topic.replication.factor", &brokers.clamp(1, 3).to_string()),
                 ("offsets.topic.num.partitions", "6"),
+                ("transaction.state.log.replication.factor", &brokers.clamp(1, 3).to_string()),
+                ("transaction.state.log.min.isr", &brokers.clamp(1, 2).to_string()),
+                ("transaction.state.log.num.partitions", "6"),
             ])
             .overrides(&own.map(|(_, key, value)| (key.as_str(), value.as_str())).collect::<Vec<_>>())
             .prepare()

@@ -9,21 +9,26 @@
 mod binary;
 mod cluster;
 pub mod configs;
+pub mod consumers;
 pub mod groups;
+pub mod isolation;
 mod janitor;
 pub mod log_dirs;
 pub mod metrics;
 mod node;
 mod ports;
 pub mod records;
+mod router;
 mod target;
 mod topic;
+pub mod transactions;
 mod wait;
 
 pub use binary::bobbin_binary;
 pub use cluster::{Cluster, ClusterBuilder, Role};
 pub use node::{Node, NodeBuilder};
 pub use ports::Ports;
+pub use router::{Router, To};
 pub use target::Target;
 pub use topic::{TestTopic, unique_name};
 pub use wait::{PATIENCE, wait_for};

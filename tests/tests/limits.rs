@@ -85,7 +85,7 @@ fn nothing_is_answered_after_a_failed_produce_with_no_acks() {
 }
 
 #[test]
-fn a_transactional_batch_is_refused() {
+fn a_transactional_batch_of_no_producer_is_refused() {
     const CRC_AT: usize = 17;
     const ATTRIBUTES_AT: usize = 21;
     const TRANSACTIONAL: u8 = 0x10;
@@ -95,8 +95,15 @@ fn a_transactional_batch_is_refused() {
     let crc = crc32c(&batch[ATTRIBUTES_AT..]);
     batch[CRC_AT..ATTRIBUTES_AT].copy_from_slice(&crc.to_be_bytes());
     let mut connection = node.connect();
-    let response = connection.call(&produce_request(&topic, 0, batch.into()), PRODUCE_VERSION).unwrap();
-    assert_eq!(response.responses[0].partition_responses[0].error_code, ErrorCode::INVALID_TXN_STATE);
+    let mut request = produce_request(&topic, 0, batch.into());
+    connection.call(&FindCoordinatorRequest { key_type: 1, ..Default::default() }, 2).unwrap();
+    for (id, code) in
+        [(None, ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED), (Some("id"), ErrorCode::INVALID_PRODUCER_ID_MAPPING)]
+    {
+        request.transactional_id = id.map(Into::into);
+        let response = connection.call(&request, PRODUCE_VERSION).unwrap();
+        assert_eq!(response.responses[0].partition_responses[0].error_code, code);
+    }
     assert!(consume_all(&mut connection, &topic, 0).is_empty());
 }
 

@@ -8,9 +8,10 @@ from harness.process import REPOSITORY
 from suites.model import Suite, Target
 from suites.rust_tests import TIMEOUT_S, run_rust_tests
 
-# The test gives its Bobbin the first two. The third spares Kafka's controller a wait before each write.
+# The test gives its Bobbin the first three. The last spares Kafka's controller a wait before each write.
 KAFKA_SETTINGS = {
     "offsets.topic.num.partitions": "3",
+    "transaction.state.log.num.partitions": "3",
     "offsets.retention.check.interval.ms": "86400000",
     "controller.quorum.append.linger.ms": "0",
 }

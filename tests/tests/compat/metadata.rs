@@ -299,11 +299,3 @@ fn init_producer_id_refuses_an_empty_transactional_id_and_half_an_identity() {
         assert_eq!([(5, -1), (-1, 0)].map(|half| init_producer_id(None, half, version)), [refused; 2], "v{version}");
     }
 }
-
-#[test]
-fn a_transactional_id_gets_no_producer_id_without_a_coordinator() {
-    let expected = if Target::get().is_kafka() { ErrorCode::NOT_COORDINATOR } else { ErrorCode::UNSUPPORTED_VERSION };
-    let (code, id, _) = init_producer_id(Some(unique_name("transaction")), (-1, -1), 4);
-    // Kafka has a coordinator if any client has ever looked for one.
-    assert!((code, id) == (expected, -1) || (Target::get().is_kafka() && code == ErrorCode::NONE), "{code}");
-}

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use bobbin_client::Connection;
+use bobbin_protocol::batch::ProducerRef;
 use bobbin_protocol::messages::create_topics_request::CreatableTopic;
 use bobbin_protocol::messages::*;
 use bobbin_protocol::{Request, Str, Uuid};
 use bobbin_tests::configs::{BROKER, DELETE, SET, TOPIC, alter, describe, shown};
 use bobbin_tests::records::now_ms;
-use bobbin_tests::{PATIENCE, wait_for};
+use bobbin_tests::transactions::{NO_PRODUCER, Protocol, TestProducer};
+use bobbin_tests::{PATIENCE, Router, wait_for};
 
 use crate::requests::configs::{BROKER_SETTINGS, MIN_ISR};
 use crate::requests::{GROUPS, OFFSETS_TOPIC};
@@ -26,6 +28,9 @@ pub struct Broker {
     pub connection: Connection,
     pub cluster_id: Option<Str>,
     pub log_dir: Str,
+    /// Those of the present sequence, and the producer that holds each.
+    pub transactional_ids: Vec<Str>,
+    pub producers: Vec<ProducerRef>,
     last_mark: i64,
 }
 
@@ -33,7 +38,15 @@ impl Broker {
     /// Returns once groups and producer ids are served.
     pub fn prepare(address: SocketAddr) -> Broker {
         let connection = connect(address);
-        let mut broker = Broker { address, connection, cluster_id: None, log_dir: Str::default(), last_mark: now_ms() };
+        let mut broker = Broker {
+            address,
+            connection,
+            cluster_id: None,
+            log_dir: Str::default(),
+            transactional_ids: Vec::new(),
+            producers: Vec::new(),
+            last_mark: now_ms(),
+        };
         let marker = CreatableTopic {
             name: MARKER_TOPIC.into(),
             num_partitions: 1,
@@ -69,8 +82,30 @@ impl Broker {
         topics.map(|topic| (topic.name.unwrap_or_default(), (topic.topic_id, topic.partitions.len() as i32))).collect()
     }
 
+    /// Starts a producer for each id, which aborts whatever the id has open.
+    pub fn start_producers(&mut self, ids: Vec<Str>) {
+        let start = |id: &Str| {
+            let mut producer = TestProducer::new(Router(self.address), Protocol::Older);
+            producer.id = id.clone();
+            producer.try_init(NO_PRODUCER, 4).expect("InitProducerId")
+        };
+        self.producers = ids.iter().map(start).collect();
+        self.transactional_ids = ids;
+    }
+
+    /// Returns once no transaction is ending, and notes each one's epoch.
+    pub fn await_markers(&mut self) {
+        let request = DescribeTransactionsRequest { transactional_ids: self.transactional_ids.clone() };
+        let states = wait_for("markers", || {
+            let states = self.ask(&request, 0).transaction_states;
+            states.iter().all(|state| !state.transaction_state.starts_with("Prepare")).then_some(states)
+        });
+        self.producers = states.iter().map(|it| ProducerRef { id: it.producer_id, epoch: it.producer_epoch }).collect();
+    }
+
     /// Undoes all that a sequence may have done.
     pub fn reset(&mut self) {
+        self.start_producers(self.transactional_ids.clone());
         let topic_names = self.topics().into_keys().filter(|name| name.starts_with(PREFIX)).collect();
         self.ask(&DeleteTopicsRequest { topic_names, timeout_ms: TIMEOUT_MS, ..Default::default() }, 5);
         self.ask(&DeleteGroupsRequest { groups_names: GROUPS.map(Str::from).into() }, 2);

@@ -26,8 +26,12 @@ const STEPS: usize = 300;
 const SHOWN_CHARACTERS: usize = 3000;
 
 /// Kafka must run with the same. No empty group may expire during a run.
-const SETTINGS: &[(&str, &str)] =
-    &[("node.id", "1"), ("offsets.topic.num.partitions", "3"), ("offsets.retention.check.interval.ms", "86400000")];
+const SETTINGS: &[(&str, &str)] = &[
+    ("node.id", "1"),
+    ("offsets.topic.num.partitions", "3"),
+    ("transaction.state.log.num.partitions", "3"),
+    ("offsets.retention.check.interval.ms", "86400000"),
+];
 
 #[test]
 #[ignore = "needs a Kafka of its own at BOBBIN_TEST_KAFKA: run scripts/client-suites differential"]
@@ -47,7 +51,7 @@ fn bobbin_answers_as_kafka_does() {
 /// Shows the first difference in each field of each API, and adds the field to `differing`.
 fn run_sequence(pair: &mut Pair, seed: u64, differing: &mut BTreeSet<String>) {
     // Half of the sequences leave compression to the producer, so that sizes can be compared to the byte.
-    pair.start_sequence(seed % 2 == 1);
+    pair.start_sequence(seed % 2 == 1, seed % 4 >= 2);
     let mut draw = Draw::new(pair, seed);
     for step in 0..STEPS {
         let kind = draw.kind();

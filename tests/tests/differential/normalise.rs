@@ -31,10 +31,18 @@ const RULES: &[Rule] = &[
     Rule { documented: OWN_VALUES, fields: &["topic_id"], apply: numbered_topic },
     Rule { documented: OWN_VALUES, fields: &["port", "cluster_id", "log_dir"], apply: own_identity },
     Rule { documented: OWN_VALUES, fields: &["InitProducerIdResponse.producer_id"], apply: any_amount },
+    Rule { documented: OWN_VALUES, fields: &["producer_id"], apply: numbered_producer },
     Rule { documented: OWN_VALUES, fields: &["total_bytes", "usable_bytes"], apply: any_amount },
     Rule {
         documented: OWN_VALUES,
-        fields: &["log_append_time_ms", "timestamp", "max_timestamp", "last_timestamp"],
+        fields: &[
+            "log_append_time_ms",
+            "timestamp",
+            "base_timestamp",
+            "max_timestamp",
+            "last_timestamp",
+            "transaction_start_time_ms",
+        ],
         apply: step_of_clock_time,
     },
     Rule {
@@ -59,12 +67,22 @@ const RULES: &[Rule] = &[
     Rule {
         documented: "Batches the records of `__consumer_offsets` in its own way",
         fields: &["DescribeLogDirsResult.topics"],
-        apply: any_size_of_offsets_topic,
+        apply: any_size_of_internal_topics,
     },
     Rule {
         documented: "Gives a message and the log start offset with more of its refusals",
         fields: &["partition_responses"],
         apply: code_alone_of_refusal,
+    },
+    Rule {
+        documented: "Lists only the aborted transactions that overlap the records",
+        fields: &["FetchableTopicResponse.partitions"],
+        apply: no_aborts_past_records,
+    },
+    Rule {
+        documented: "Marks no marker as having log-append time",
+        fields: &["BatchHeader.attributes"],
+        apply: marker_of_either_time,
     },
     Rule {
         documented: "Beside no records, lists aborted transactions as null or as empty",
@@ -78,6 +96,8 @@ const RULES: &[Rule] = &[
             "ListOffsetsResponse.topics",
             "OffsetCommitResponse.topics",
             "DeleteRecordsResponse.topics",
+            "TxnOffsetCommitResponse.topics",
+            "results_by_topic_v3_and_below",
         ],
         apply: without_empty_topics,
     },
@@ -103,6 +123,12 @@ const RULES: &[Rule] = &[
             "OffsetFetchResponseGroup.topics",
             "DescribeLogDirsResult.topics",
             "partitions",
+            "results_by_topic_v3_and_below",
+            "results_by_partition",
+            "aborted_transactions",
+            "TxnOffsetCommitResponse.topics",
+            "TransactionState.topics",
+            "unknown_state_filters",
         ],
         apply: |list, _| list.items().sort(),
     },
@@ -123,12 +149,40 @@ fn numbered_topic(id: &mut Value, context: &Context) {
     }
 }
 
+fn numbered_producer(id: &mut Value, context: &Context) {
+    if let Some(number) = context.broker.producers.iter().position(|own| id.number() == Some(own.id)) {
+        *id = Value::atom(format_args!("the id of producer {number}"));
+    }
+}
+
 fn code_alone_of_refusal(partitions: &mut Value, _: &Context) {
     for partition in partitions.items() {
         if *partition.field("error_code") != Value::of(&ErrorCode::NONE) {
             *partition.field("error_message") = Value::atom("any");
             *partition.field("log_start_offset") = Value::atom("any");
         }
+    }
+}
+
+fn no_aborts_past_records(partitions: &mut Value, _: &Context) {
+    for partition in partitions.items() {
+        let last = partition.field("records").items().last_mut().and_then(|batch| {
+            let header = batch.field("header");
+            let base_offset = header.field("base_offset").to_string();
+            let base_offset: i64 = base_offset.strip_prefix("Offset(")?.strip_suffix(')')?.parse().ok()?;
+            Some(base_offset + header.field("last_offset_delta").number()?)
+        });
+        if let Value::List(aborted) = partition.field("aborted_transactions") {
+            aborted.retain_mut(|it| it.field("first_offset").number() <= last);
+        }
+    }
+}
+
+fn marker_of_either_time(attributes: &mut Value, _: &Context) {
+    const MARKER: i64 = 0x30;
+    const LOG_APPEND_TIME: i64 = 0x08;
+    if attributes.number() == Some(MARKER | LOG_APPEND_TIME) {
+        *attributes = Value::of(&MARKER);
     }
 }
 
@@ -175,9 +229,9 @@ fn any_text(text: &mut Value, _: &Context) {
     }
 }
 
-fn any_size_of_offsets_topic(topics: &mut Value, context: &Context) {
+fn any_size_of_internal_topics(topics: &mut Value, context: &Context) {
     for topic in topics.items() {
-        if *topic.field("name") == Value::of(&OFFSETS_TOPIC) {
+        if [OFFSETS_TOPIC, "__transaction_state"].iter().any(|name| *topic.field("name") == Value::of(name)) {
             topic.field("partitions").items().iter_mut().for_each(|it| any_amount(it.field("partition_size"), context));
         }
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use bobbin_client::ClientError;
 use bobbin_protocol::{Reader, Request, Str, Uuid, Writer};
 use bobbin_tests::records::now_ms;
+use bobbin_tests::unique_name;
 
 use crate::broker::Broker;
 use crate::normalise::{Context, normalise};
@@ -22,6 +23,7 @@ pub struct Pair {
     pub topic_ids: Vec<(Uuid, Uuid)>,
     /// Whether the brokers may compress batches themselves in this sequence.
     pub recompresses: bool,
+    pub has_transactions: bool,
     /// When each request of this sequence began. No two share a millisecond.
     step_starts_ms: Vec<i64>,
 }
@@ -37,15 +39,18 @@ pub struct Exchange {
 impl Pair {
     pub fn new(bobbin: Broker, kafka: Broker) -> Pair {
         let (topics, topic_ids, step_starts_ms) = Default::default();
-        Pair { bobbin, kafka, topics, topic_ids, recompresses: false, step_starts_ms }
+        Pair { bobbin, kafka, topics, topic_ids, recompresses: false, has_transactions: false, step_starts_ms }
     }
 
-    pub fn start_sequence(&mut self, recompresses: bool) {
+    pub fn start_sequence(&mut self, recompresses: bool, has_transactions: bool) {
         self.bobbin.reset();
         self.kafka.reset();
+        let ids = [(); 2].map(|()| unique_name("diff-transaction"));
+        self.bobbin.start_producers(ids.to_vec());
+        self.kafka.start_producers(ids.to_vec());
         self.topic_ids.clear();
         self.step_starts_ms.clear();
-        self.recompresses = recompresses;
+        (self.recompresses, self.has_transactions) = (recompresses, has_transactions);
         self.settle();
     }
 

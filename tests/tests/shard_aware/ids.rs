@@ -8,11 +8,15 @@ use bobbin_protocol::messages::create_topics_request::{CreatableReplicaAssignmen
 use bobbin_protocol::messages::{
     ApiVersionsRequest, CreatePartitionsRequest, CreateTopicsRequest, DescribeClusterRequest, DescribeLogDirsRequest,
     DescribeTopicPartitionsRequest, FindCoordinatorRequest, ListConfigResourcesRequest, ListGroupsRequest,
+    ListTransactionsRequest,
 };
 use bobbin_protocol::{ErrorCode, Str};
+use bobbin_tests::Router;
 use bobbin_tests::configs::{self, BROKER, BROKER_LOGGER, SET};
 use bobbin_tests::groups::TestGroup;
+use bobbin_tests::isolation::TestReader;
 use bobbin_tests::log_dirs::DESCRIBE_VERSION;
+use bobbin_tests::transactions::{Protocol, TestProducer};
 
 use crate::{IDS, address, brokers, connect, leaders, metadata, owners, shard_of, start};
 
@@ -167,4 +171,27 @@ fn a_partition_is_in_the_folders_of_its_shard_alone() {
         assert_eq!(held(connect(&node, shard)), Vec::from_iter((0..7).filter(|index| owners[*index] == shard)));
     }
     assert_eq!(held(node.connect()), Vec::from_iter(0..7));
+}
+
+#[test]
+fn a_transactional_id_is_listed_by_its_coordinator_alone_and_its_transaction_spans_shards() {
+    let node = start(&[("transaction.state.log.num.partitions", "6")]);
+    let (topic, router) = (node.create_topic(3, &[]), Router(address(&node, 1)));
+    let mut expected = [(); 3].map(|()| BTreeSet::new());
+    for number in 0..6 {
+        let mut producer = TestProducer::new(router, Protocol::V2);
+        producer.id = format!("transaction-{number}").into();
+        let mut producer = producer.started();
+        (0..3).for_each(|partition| _ = producer.write(&topic, partition, "value"));
+        producer.end(number % 2 == 0);
+        expected[shard_of(router.find(producer.coordinator()).0)].insert(producer.id);
+    }
+    let list = |mut connection: Connection| -> BTreeSet<Str> {
+        let listed = connection.call(&ListTransactionsRequest::default(), 2).unwrap().transaction_states;
+        listed.into_iter().map(|it| it.transactional_id).collect()
+    };
+    assert_eq!(expected.each_ref().map(BTreeSet::len), [2; 3]);
+    assert_eq!([0, 1, 2].map(|shard| list(connect(&node, shard))), expected);
+    assert_eq!(list(node.connect()).len(), 6);
+    assert!((0..3).all(|partition| TestReader { router, topic: &topic, partition }.committed() == ["value"; 3]));
 }

@@ -4,6 +4,7 @@ mod groups;
 mod membership;
 mod partitions;
 mod shard_moves;
+mod transactions;
 
 use bobbin_tests::{Cluster, Role};
 

@@ -7,8 +7,8 @@ use super::cluster;
 use crate::partition::{await_state, hand_over, states};
 use crate::requests::coordinator;
 
-/// The partition of `__consumer_offsets` that holds a group with an ASCII name.
-fn home(group: &str, partition_count: usize) -> i32 {
+/// The partition of a coordinator's topic that holds a group or a transactional id with an ASCII name.
+pub fn home(group: &str, partition_count: usize) -> i32 {
     let hash = group.bytes().fold(0i32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
     hash.checked_abs().unwrap_or(0) % partition_count as i32
 }

@@ -11,6 +11,7 @@ mod metadata;
 mod offsets;
 mod produce;
 mod reassignments;
+mod transactions;
 
 use bobbin_tests::{Cluster, Role};
 

@@ -72,6 +72,8 @@ fn setting(draw: &mut Draw, resource_type: i8) -> (Str, Option<Str>) {
     // The first two change the most.
     let (name, values) = if draw.chance(25) { draw.pick(&settings[..2]) } else { draw.pick(settings) };
     let value = if name == "compression.type" && !draw.pair.recompresses { "producer" } else { draw.pick(values) };
+    // Kafka can never end a transaction whose marker is too large.
+    let value = if (name, value) == ("max.message.bytes", "0") && draw.pair.has_transactions { "100" } else { value };
     (name.into(), draw.mostly(Some(value), &[None, Some(""), Some("nonsense")]).map(Str::from))
 }
 

@@ -14,7 +14,7 @@ use crate::pair::Exchange;
 /// The default of `offset.metadata.max.bytes`.
 const MAX_METADATA_BYTES: usize = 4096;
 
-fn group(draw: &mut Draw) -> Str {
+pub fn group(draw: &mut Draw) -> Str {
     let any = draw.pick(&GROUPS);
     draw.pick(&[GROUPS[0], any]).into()
 }

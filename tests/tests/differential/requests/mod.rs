@@ -6,6 +6,7 @@ mod logs;
 mod records;
 mod replicas;
 mod topics;
+mod transactions;
 
 use std::fmt::Debug;
 
@@ -76,6 +77,18 @@ const KINDS: &[Kind] = &[
     kind(ApiKey::UNREGISTER_BROKER, 1, Reads, replicas::unregister),
 ];
 
+/// Drawn beside the others, in a sequence that has transactions.
+const TRANSACTIONAL_KINDS: &[Kind] = &[
+    kind(ApiKey::INIT_PRODUCER_ID, 1, ChangesData, transactions::init),
+    kind(ApiKey::ADD_PARTITIONS_TO_TXN, 5, ChangesData, transactions::add_partitions),
+    kind(ApiKey::ADD_OFFSETS_TO_TXN, 2, ChangesData, transactions::add_offsets),
+    kind(ApiKey::PRODUCE, 12, ChangesData, transactions::produce),
+    kind(ApiKey::TXN_OFFSET_COMMIT, 4, ChangesData, transactions::commit_offsets),
+    kind(ApiKey::END_TXN, 7, ChangesData, transactions::end),
+    kind(ApiKey::DESCRIBE_TRANSACTIONS, 2, Reads, transactions::describe),
+    kind(ApiKey::LIST_TRANSACTIONS, 1, Reads, transactions::list),
+];
+
 /// The choices of one sequence. They follow from its seed and from what Kafka holds, and never from Bobbin's answers.
 pub struct Draw<'a> {
     pub pair: &'a mut Pair,
@@ -100,7 +113,8 @@ impl<'a> Draw<'a> {
         if self.existing_topics().is_empty() && self.chance(50) {
             return &KINDS[0];
         }
-        let weighted: Vec<_> = KINDS.iter().flat_map(|kind| vec![kind; kind.weight]).collect();
+        let more = if self.pair.has_transactions { TRANSACTIONAL_KINDS } else { &[] };
+        let weighted: Vec<_> = KINDS.iter().chain(more).flat_map(|kind| vec![kind; kind.weight]).collect();
         self.pick(&weighted)
     }
 

@@ -24,6 +24,7 @@ const PRODUCER_IDS: [i64; 2] = [1 << 40, 1 << 41];
 const PLENTY_BYTES: i32 = 1 << 24;
 /// Well over the lower `max.message.bytes` that is drawn, whichever broker compresses it.
 const LARGE_VALUE_BYTES: usize = 3000;
+const FIRST_VERSION_WITH_ZSTD: i16 = 7;
 
 pub fn init_producer_id(draw: &mut Draw) -> Exchange {
     let (producer_id, producer_epoch) = draw.pick(&[(-1, -1), (-1, -1), (PRODUCER_IDS[0], 0), (-1, 0), (5, -1)]);
@@ -42,6 +43,7 @@ pub fn produce(draw: &mut Draw) -> Exchange {
         let records = match batch(draw, topic, index) {
             // Of two faults, the brokers may name different ones.
             _ if !(-1..=1).contains(&acks) => batch_of(&["sound"]),
+            batch if version < FIRST_VERSION_WITH_ZSTD && is_zstd(&batch) => batch,
             batch if draw.chance(12) => spoil(draw, &batch, is_alone && exists),
             batch => batch,
         };
@@ -63,6 +65,10 @@ pub fn produce(draw: &mut Draw) -> Exchange {
         broker.connection.call(&ApiVersionsRequest::default(), 0).map(|_| Value::atom("an open connection"))
     });
     Exchange { request: format!("{}\n  batches: {}", exchange.request, Value::List(headers)), ..exchange }
+}
+
+fn is_zstd(batch: &[u8]) -> bool {
+    BatchHeader::parse(batch).is_ok_and(|header| header.compression() == Compression::Zstd)
 }
 
 fn batch(draw: &mut Draw, topic: &Str, partition: i32) -> Bytes {
