@@ -116,10 +116,7 @@ pub fn add_offsets(draw: &mut Draw) -> Exchange {
 pub fn produce(draw: &mut Draw) -> Exchange {
     let claim = claim(draw, &PROTOCOLS);
     let mut batches = Vec::new();
-    let topics = draw.partitions(|draw, topic, index| {
-        let next = next_sequence(draw, &claim, topic, index);
-        (index, draw.mostly(next, &[next + 1, (next - 1).max(0)]), draw.timestamp())
-    });
+    let topics = draw.partitions(|draw, topic, index| (index, sequence(draw, &claim, topic, index), draw.timestamp()));
     let topic = |Named { name, id, partitions }: Named<(i32, i32, i64)>| {
         batches.extend(partitions.iter().map(|&(_, sequence, timestamp)| (sequence, timestamp)));
         let partition_data = partitions.iter().map(|it| PartitionProduceData { index: it.0, records: None }).collect();
@@ -140,13 +137,16 @@ pub fn produce(draw: &mut Draw) -> Exchange {
     Exchange { request: format!("{}\n  sequences and times: {batches:?}", exchange.request), ..exchange }
 }
 
-fn next_sequence(draw: &mut Draw, claim: &Claim, topic: &Str, partition: i32) -> i32 {
+/// Mostly the next of the producer that holds the id. After Kafka has refused an earlier one, it refuses that one too.
+fn sequence(draw: &mut Draw, claim: &Claim, topic: &Str, partition: i32) -> i32 {
+    let holder = draw.pair.kafka.producers[claim.number];
     let topics = vec![TopicRequest { name: topic.clone(), partition_indexes: vec![partition] }];
     let answer = draw.pair.kafka.ask(&DescribeProducersRequest { topics }, 0);
     let mut states = answer.topics[0].partitions[0].active_producers.iter();
-    let state =
-        states.find(|it| (it.producer_id, it.producer_epoch) == (claim.producer.id, claim.producer.epoch.into()));
-    state.map_or(0, |state| state.last_sequence + 1)
+    let state = states.find(|it| (it.producer_id, it.producer_epoch) == (holder.id, holder.epoch.into()));
+    let next = state.map_or(0, |state| state.last_sequence + 1);
+    let may_repeat = claim.producer == holder && state.is_some_and(|state| state.current_txn_start_offset >= 0);
+    draw.mostly(next, &[next + 1, next - i32::from(may_repeat)])
 }
 
 pub fn commit_offsets(draw: &mut Draw) -> Exchange {
