@@ -53,17 +53,10 @@ pub const APIS: &[&str] = &[
 
 /// Records of internal topics, and structures that travel inside a field of bytes.
 pub const DATA: &[&str] = &[
-    "ConsumerGroupCurrentMemberAssignmentKey",
     "ConsumerGroupCurrentMemberAssignmentValue",
-    "ConsumerGroupMemberMetadataKey",
     "ConsumerGroupMemberMetadataValue",
-    "ConsumerGroupMetadataKey",
     "ConsumerGroupMetadataValue",
-    "ConsumerGroupRegularExpressionKey",
-    "ConsumerGroupRegularExpressionValue",
-    "ConsumerGroupTargetAssignmentMemberKey",
     "ConsumerGroupTargetAssignmentMemberValue",
-    "ConsumerGroupTargetAssignmentMetadataKey",
     "ConsumerGroupTargetAssignmentMetadataValue",
     "ConsumerProtocolAssignment",
     "ConsumerProtocolSubscription",
