@@ -100,11 +100,18 @@ impl Admin {
             ..Default::default()
         };
         let request = CreateTopicsRequest { topics: vec![topic], timeout_ms: REQUEST_TIMEOUT_MS, ..Default::default() };
-        let created = self.call_controller(&request).and_then(|response| {
-            let result = response.topics.first().context("the answer names no topic")?;
-            ensure!(result.error_code != ErrorCode::TOPIC_ALREADY_EXISTS, TopicExists);
-            accepted(result.error_code, result.error_message.as_deref())
-        });
+        // A change of controller loses the answer, and the topic may have been made.
+        let mut was_cut_off = false;
+        let created = loop {
+            let response = self.call_controller(&request);
+            match response.and_then(|mut response| response.topics.pop().context("the answer names no topic")) {
+                Ok(result) if result.error_code == ErrorCode::REQUEST_TIMED_OUT && !was_cut_off => was_cut_off = true,
+                Ok(result) if result.error_code == ErrorCode::TOPIC_ALREADY_EXISTS => {
+                    break if was_cut_off { Ok(()) } else { Err(anyhow!(TopicExists)) };
+                }
+                result => break result.and_then(|it| accepted(it.error_code, it.error_message.as_deref())),
+            }
+        };
         created.with_context(|| format!("cannot create topic {name}"))
     }
 
