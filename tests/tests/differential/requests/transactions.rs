@@ -80,6 +80,11 @@ fn version<R: Request>(draw: &mut Draw, claim: &Claim, first_of_v2: i16) -> i16 
 
 pub fn init(draw: &mut Draw) -> Exchange {
     let mut claim = claim(draw, &PROTOCOLS);
+    // Kafka lets a zombie's request abort its successor's transaction.
+    let described = draw.pair.kafka.ask(&DescribeTransactionsRequest { transactional_ids: vec![claim.id.clone()] }, 0);
+    if described.transaction_states[0].transaction_state == "Ongoing" {
+        claim.producer = draw.pair.kafka.producers[claim.number];
+    }
     claim.producer = draw.pick(&[claim.producer, NO_PRODUCER]);
     let request = InitProducerIdRequest {
         transactional_id: Some(claim.id.clone()),
