@@ -82,11 +82,14 @@ fn is_passing(code: ErrorCode) -> bool {
     )
 }
 
+/// One producer's permits for one partition, oldest first.
+type Line = Vec<Weak<Permit>>;
+
 /// One shard's permits. They are bounded by the credits that their requests hold.
 #[derive(Default)]
 pub(super) struct Permits {
-    /// By partition and producer id, oldest first.
-    live: RefCell<BTreeMap<(PartitionId, i64), Vec<Weak<Permit>>>>,
+    /// By partition and producer id.
+    live: RefCell<BTreeMap<(PartitionId, i64), Line>>,
     /// The lowest sequence that a producer which is new to a partition was told to send again. The log would take any
     /// as its first, and then refuse that one.
     deferred: RefCell<BTreeMap<(PartitionId, ProducerRef), i32>>,
