@@ -32,7 +32,8 @@ def _run_tests(target: Target, port: int) -> str:
         expect(done.returncode == 0, f"failed: {failed}; see franz-go.log\n{tail(done.stderr, 10)}")
         expect("TestGroupETL/range" in passed, "TestGroupETL/range did not run")
         expect_equal("unexpected skips", [name for name in skipped if not MAY_BE_SKIPPED.search(name)], [])
-    return f"{len(passed)} tests and cases passed, {len(skipped)} skipped themselves"
+    skipped_tests = sorted({name.partition("/")[0] for name in skipped})
+    return f"{len(passed)} tests and cases passed; {len(skipped)} skipped themselves, in {', '.join(skipped_tests)}"
 
 
 def passes_on_a_standard_listener(target: Target) -> str:
