@@ -6,9 +6,11 @@ use std::{env, panic};
 
 use bobbin_client::Connection;
 use bobbin_protocol::messages::MetadataRequest;
+use bobbin_security::Protocol;
 
 use crate::node::Node;
 use crate::ports::Ports;
+use crate::secure;
 use crate::topic::{self, TestTopic};
 use crate::wait::wait_for;
 
@@ -18,6 +20,8 @@ const CONTROLLER_PORT: u16 = 1;
 const SHARD_AWARE_PORT: u16 = 2;
 const PORTS_PER_NODE: u16 = 10;
 
+const PLAIN_LISTENERS: (&str, &str) =
+    ("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,SHARDS:PLAINTEXT,CONTROLLER:PLAINTEXT");
 const METADATA_VERSION: i16 = 12;
 
 static SHARED: OnceLock<Cluster> = OnceLock::new();
@@ -36,6 +40,7 @@ pub struct ClusterBuilder {
     /// Each is for one node, or for all.
     overrides: Vec<(Option<i32>, String, String)>,
     uses_bootstrap_servers: bool,
+    protocol: Protocol,
 }
 
 impl ClusterBuilder {
@@ -45,6 +50,12 @@ impl ClusterBuilder {
 
     pub fn node_overrides(self, id: i32, overrides: &[(&str, &str)]) -> Self {
         self.with(Some(id), overrides)
+    }
+
+    /// Makes every listener speak `protocol`. Their names stay PLAINTEXT, SHARDS and CONTROLLER.
+    pub fn secured(mut self, protocol: Protocol) -> Self {
+        self.protocol = protocol;
+        self
     }
 
     /// One for each node, from node 1 on.
@@ -99,23 +110,25 @@ impl ClusterBuilder {
         let (controllers_key, controllers) = self.controllers(ports);
         let brokers = self.roles.iter().filter(|role| **role != Role::Controller).count();
         let own = self.overrides.iter().filter(|(only, ..)| only.is_none_or(|only| only == id));
-        Node::builder()
-            .overrides(&[
-                ("node.id", &id.to_string()),
-                ("cluster.id", Cluster::ID),
-                ("process.roles", roles),
-                ("listeners", &listeners),
-                ("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,SHARDS:PLAINTEXT,CONTROLLER:PLAINTEXT"),
-                ("shard.aware.listener.names", shard_aware),
-                (controllers_key, &controllers),
-                ("offsets.topic.replication.factor", &brokers.clamp(1, 3).to_string()),
-                ("offsets.topic.num.partitions", "6"),
-                ("transaction.state.log.replication.factor", &brokers.clamp(1, 3).to_string()),
-                ("transaction.state.log.min.isr", &brokers.clamp(1, 2).to_string()),
-                ("transaction.state.log.num.partitions", "6"),
-            ])
-            .overrides(&own.map(|(_, key, value)| (key.as_str(), value.as_str())).collect::<Vec<_>>())
-            .prepare()
+        let node = match self.protocol {
+            Protocol::Plaintext => Node::builder().overrides(&[PLAIN_LISTENERS]),
+            protocol => Node::builder().speaking(protocol, &["PLAINTEXT", "SHARDS", "CONTROLLER"]),
+        };
+        node.overrides(&[
+            ("node.id", &id.to_string()),
+            ("cluster.id", Cluster::ID),
+            ("process.roles", roles),
+            ("listeners", &listeners),
+            ("shard.aware.listener.names", shard_aware),
+            (controllers_key, &controllers),
+            ("offsets.topic.replication.factor", &brokers.clamp(1, 3).to_string()),
+            ("offsets.topic.num.partitions", "6"),
+            ("transaction.state.log.replication.factor", &brokers.clamp(1, 3).to_string()),
+            ("transaction.state.log.min.isr", &brokers.clamp(1, 2).to_string()),
+            ("transaction.state.log.num.partitions", "6"),
+        ])
+        .overrides(&own.map(|(_, key, value)| (key.as_str(), value.as_str())).collect::<Vec<_>>())
+        .prepare()
     }
 
     fn controllers(&self, ports: &Ports) -> (&'static str, String) {
@@ -150,7 +163,8 @@ impl Cluster {
 
     /// Nodes with both roles and two shards, a standard and a shard-aware listener, and otherwise as [`Node::builder`].
     pub fn builder(nodes: usize) -> ClusterBuilder {
-        ClusterBuilder { roles: vec![Role::Combined; nodes], overrides: Vec::new(), uses_bootstrap_servers: false }
+        let roles = vec![Role::Combined; nodes];
+        ClusterBuilder { roles, overrides: Vec::new(), uses_bootstrap_servers: false, protocol: Protocol::Plaintext }
     }
 
     pub fn start(nodes: usize, overrides: &[(&str, &str)]) -> Cluster {
@@ -212,8 +226,14 @@ impl Cluster {
         address(self.ports(), id, CONTROLLER_PORT)
     }
 
+    /// As the super user, if the cluster is secured.
     pub fn connect(&self, id: i32) -> Connection {
-        topic::connect(self.address(id))
+        self.connect_as(id, secure::ADMIN)
+    }
+
+    pub fn connect_as(&self, id: i32, user: &str) -> Connection {
+        let protocol = self.recipe.as_ref().map_or(Protocol::Plaintext, |(builder, _)| builder.protocol);
+        secure::connect_as(self.address(id), protocol, user)
     }
 
     /// Makes a topic with a name of its own, and returns once each partition's leader takes produces.

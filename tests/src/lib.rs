@@ -19,6 +19,7 @@ mod node;
 mod ports;
 pub mod records;
 mod router;
+pub mod secure;
 mod target;
 mod topic;
 pub mod transactions;

@@ -9,12 +9,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use bobbin_client::Connection;
+use bobbin_security::Protocol;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
 use crate::binary::{bobbin_binary, scratch_dir};
 use crate::janitor::Janitor;
+use crate::secure;
 use crate::topic::{self, TestTopic};
 use crate::wait::wait_for;
 
@@ -42,6 +44,7 @@ pub struct NodeBuilder {
     overrides: BTreeMap<String, String>,
     arguments: Vec<OsString>,
     environment: Vec<(String, String)>,
+    protocol: Protocol,
 }
 
 impl NodeBuilder {
@@ -49,6 +52,17 @@ impl NodeBuilder {
     pub fn overrides(mut self, overrides: &[(&str, &str)]) -> Self {
         self.overrides.extend(owned(overrides));
         self
+    }
+
+    /// Makes its one listener, [`secure::LISTENER`], speak `protocol`. Later overrides may change any of that.
+    pub fn secured(self, protocol: Protocol) -> Self {
+        let listener = format!("{}://127.0.0.1:0", secure::LISTENER);
+        self.speaking(protocol, &[secure::LISTENER, "CONTROLLER"]).overrides(&[("listeners", &listener)])
+    }
+
+    pub(crate) fn speaking(mut self, protocol: Protocol, listeners: &[&str]) -> Self {
+        self.protocol = protocol;
+        self.overrides(&secure::broker(protocol, listeners).iter().collect::<Vec<_>>())
     }
 
     /// Drops one of the harness's own overrides, so that a file or a variable can decide.
@@ -117,7 +131,8 @@ struct Process {
 impl Node {
     /// Two shards, a free loopback port, no admin listener, and groups that form at once.
     pub fn builder() -> NodeBuilder {
-        NodeBuilder { overrides: owned(DEFAULT_OVERRIDES).collect(), arguments: Vec::new(), environment: Vec::new() }
+        let overrides = owned(DEFAULT_OVERRIDES).collect();
+        NodeBuilder { overrides, arguments: Vec::new(), environment: Vec::new(), protocol: Protocol::Plaintext }
     }
 
     /// Starts a broker on a new folder, and returns once it serves.
@@ -224,8 +239,14 @@ impl Node {
         wait_for("the admin listener", || self.listening(true))
     }
 
+    /// As the super user, if the node is secured.
     pub fn connect(&self) -> Connection {
-        topic::connect(self.address())
+        self.connect_as(secure::ADMIN)
+    }
+
+    /// `user` is one of [`secure::USERS`], or over `SSL` anybody.
+    pub fn connect_as(&self, user: &str) -> Connection {
+        secure::connect_as(self.address(), self.launch.protocol, user)
     }
 
     /// Makes a topic with a name of its own, and returns once it takes produces.

@@ -7,9 +7,11 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use bobbin_protocol::{Reader, Request, Writer, frame};
+use bobbin_security::tls;
 use bytes::{Buf, Bytes, BytesMut};
+use rustls::ClientConnection;
 
-use crate::{ClientError, Failure};
+use crate::{ClientError, Failure, Security};
 
 /// The default of `request.timeout.ms` in Kafka's clients.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -23,6 +25,7 @@ const READ_BYTES: usize = 64 << 10;
 #[derive(Debug)]
 pub struct Connection {
     stream: TcpStream,
+    tls: Option<Box<ClientConnection>>,
     address: String,
     client_id: Option<String>,
     timeout: Duration,
@@ -45,6 +48,7 @@ impl Connection {
             .map_err(|error| ClientError { address: address.to_string(), failure: Failure::Connect(error) })?;
         Ok(Connection {
             stream,
+            tls: None,
             address: address.to_string(),
             client_id: Some("bobbin".to_owned()),
             timeout,
@@ -52,6 +56,30 @@ impl Connection {
             awaited: VecDeque::new(),
             received: BytesMut::new(),
         })
+    }
+
+    /// Connects, shakes hands and logs in. The broker's certificate must be for the host in `address`.
+    ///
+    /// In TLS 1.3 a broker judges the client's certificate last, so its refusal may be the error of the first call.
+    pub fn connect_secure(
+        address: impl ToSocketAddrs + Display,
+        security: &Security,
+    ) -> Result<Connection, ClientError> {
+        Connection::connect(address)?.secure(security)
+    }
+
+    /// The same for a connection that has sent nothing yet, within its own time limit.
+    pub fn secure(mut self, security: &Security) -> Result<Connection, ClientError> {
+        if let Some(tls) = &security.tls {
+            self.tls = Some(Box::new(self.shake_hands(tls).map_err(|error| self.io_error(error))?));
+        }
+        security.log_in(&mut self)?;
+        Ok(self)
+    }
+
+    /// What the handshake agreed on, and the broker's certificates.
+    pub fn tls(&self) -> Option<&ClientConnection> {
+        self.tls.as_deref()
     }
 
     /// Limits each later send and receive. A receive that times out loses nothing and may be tried again.
@@ -66,6 +94,11 @@ impl Connection {
     /// The socket, for its addresses or to shut down one half.
     pub fn stream(&self) -> &TcpStream {
         &self.stream
+    }
+
+    /// The socket and its TLS session, for a caller that does its own I/O from here on. No response may be outstanding.
+    pub fn into_parts(self) -> (TcpStream, Option<Box<ClientConnection>>) {
+        (self.stream, self.tls)
     }
 
     pub fn call<R: Request>(&mut self, request: &R, version: i16) -> Result<R::Response, ClientError> {
@@ -92,7 +125,7 @@ impl Connection {
         Ok(correlation_id)
     }
 
-    /// Sends exactly these bytes, with no size or header added.
+    /// Sends exactly these bytes, with no size or header added. TLS still applies.
     pub fn send_raw(&mut self, bytes: &[u8]) -> Result<(), ClientError> {
         self.write(&mut [IoSlice::new(bytes)]).map_err(|error| self.io_error(error))
     }
@@ -123,11 +156,26 @@ impl Connection {
         Ok(self.received.split_to(size_bytes).freeze())
     }
 
+    fn shake_hands(&mut self, tls: &tls::Client) -> io::Result<ClientConnection> {
+        let host = self.address.rsplit_once(':').map_or(&*self.address, |(host, _)| host).trim_matches(['[', ']']);
+        let mut session = ClientConnection::new(tls.config(), tls.server_name(host)?).map_err(io::Error::other)?;
+        self.stream.set_read_timeout(Some(self.timeout))?;
+        self.stream.set_write_timeout(Some(self.timeout))?;
+        while session.is_handshaking() || session.wants_write() {
+            session.complete_io(&mut self.stream)?;
+        }
+        Ok(session)
+    }
+
     fn fill(&mut self, wanted_bytes: usize, start: Instant) -> io::Result<()> {
         while self.received.len() < wanted_bytes {
             self.stream.set_read_timeout(Some(self.time_left(start)?))?;
             let mut chunk = [0; READ_BYTES];
-            match self.stream.read(&mut chunk) {
+            let read = match &mut self.tls {
+                Some(tls) => rustls::Stream::new(&mut **tls, &mut self.stream).read(&mut chunk),
+                None => self.stream.read(&mut chunk),
+            };
+            match read {
                 Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
                 Ok(count) => self.received.extend_from_slice(&chunk[..count]),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -141,7 +189,11 @@ impl Connection {
         let start = Instant::now();
         while !slices.is_empty() {
             self.stream.set_write_timeout(Some(self.time_left(start)?))?;
-            match self.stream.write_vectored(slices) {
+            let written = match &mut self.tls {
+                Some(tls) => write_encrypted(tls, &mut self.stream, slices),
+                None => self.stream.write_vectored(slices),
+            };
+            match written {
                 Ok(count) => IoSlice::advance_slices(&mut slices, count),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
@@ -157,6 +209,9 @@ impl Connection {
     }
 
     fn io_error(&self, error: io::Error) -> ClientError {
+        if let Some(error) = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
+            return self.error(Failure::Tls(error.clone()));
+        }
         self.error(match error.kind() {
             ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => Failure::Closed,
             ErrorKind::TimedOut | ErrorKind::WouldBlock => Failure::TimedOut(self.timeout),
@@ -164,9 +219,20 @@ impl Connection {
         })
     }
 
-    fn error(&self, failure: Failure) -> ClientError {
+    pub(crate) fn error(&self, failure: Failure) -> ClientError {
         ClientError { address: self.address.clone(), failure }
     }
+}
+
+fn write_encrypted(tls: &mut ClientConnection, stream: &mut TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+    let taken = tls.writer().write_vectored(slices)?;
+    while tls.wants_write() {
+        match tls.write_tls(stream) {
+            Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(taken)
 }
 
 fn open(address: &impl ToSocketAddrs, timeout: Duration) -> io::Result<TcpStream> {

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use bobbin_protocol::{ApiKey, DecodeError};
+use bobbin_protocol::{ApiKey, DecodeError, ErrorCode};
 
 /// After an error the stream may be out of step: drop the connection and make another.
 #[derive(Debug, thiserror::Error)]
@@ -23,7 +23,13 @@ pub enum Failure {
     TimedOut(Duration),
     #[error("{0}")]
     Io(io::Error),
-    #[error("a response claims to be {0} bytes long; check that this is a plaintext Kafka listener")]
+    #[error("TLS failed: {0}")]
+    Tls(rustls::Error),
+    #[error("the login was refused with {code:?}: {message}")]
+    LoginRefused { code: ErrorCode, message: String },
+    #[error("cannot log in: {0}")]
+    Sasl(String),
+    #[error("a response claims to be {0} bytes long; check that this is a Kafka listener, and its security.protocol")]
     FrameSize(i32),
     #[error("expected the response to request {expected} but got that to {found}")]
     OutOfOrder { expected: i32, found: i32 },

@@ -1,0 +1,16 @@
+//! TLS, logins, ACLs, quotas and limits, as clients and operators meet them. Read `fixture` first.
+
+mod access;
+mod acls;
+mod audit;
+mod fixture;
+mod limits;
+mod login;
+mod nodes;
+mod quotas;
+mod reload;
+mod rights;
+mod scram;
+mod settings;
+mod tls;
+mod transport;
