@@ -67,6 +67,11 @@ pub fn write_request<R: Request>(
     });
 }
 
+/// A SASL token after a handshake of version 0, which has no header.
+pub fn write_bare(writer: &mut Writer, token: &[u8]) {
+    writer.frame(|writer| writer.raw(token));
+}
+
 /// The correlation id and the response, for a request that was sent at `version`.
 pub fn read_response<R: Request>(reader: &mut Reader, version: i16) -> Result<(i32, R::Response), DecodeError> {
     let correlation_id = reader.i32()?;

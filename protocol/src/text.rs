@@ -3,7 +3,7 @@
 // Checking UTF-8 once, on the way in, makes each later use free.
 #![allow(unsafe_code)]
 
-use std::borrow::Borrow;
+use std::borrow::{Borrow, Cow};
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
@@ -75,6 +75,15 @@ impl Hash for Str {
 impl From<&'static str> for Str {
     fn from(text: &'static str) -> Str {
         Str::from_static(text)
+    }
+}
+
+impl From<Cow<'static, str>> for Str {
+    fn from(text: Cow<'static, str>) -> Str {
+        match text {
+            Cow::Borrowed(text) => text.into(),
+            Cow::Owned(text) => text.into(),
+        }
     }
 }
 

@@ -30,6 +30,10 @@ pub struct Counters {
     pub connections_closed: Counter,
     pub connections_moved_in: Counter,
     pub connections_moved_out: Counter,
+    pub connections_refused: Counter,
+    pub accept_paused_us: Counter,
+    pub(super) throttles: Counter,
+    pub(super) throttled_us: Counter,
     pub received_bytes: Counter,
     pub sent_bytes: Counter,
     pub(super) latencies: Latencies,
@@ -59,6 +63,12 @@ impl Counters {
     pub(super) fn connections(&self) -> u64 {
         let came = self.connections_opened.get() + self.connections_moved_in.get();
         came.saturating_sub(self.connections_closed.get() + self.connections_moved_out.get())
+    }
+
+    /// Counts a time for which a quota keeps a connection from being read.
+    pub fn throttled(&self, pause: Duration) {
+        self.throttles.add(1);
+        self.throttled_us.add(pause.as_micros() as u64);
     }
 
     /// Counts one request, and how long it took to answer.

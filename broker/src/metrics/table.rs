@@ -42,6 +42,12 @@ metrics! {
     connections: Level(|it| it.counters.connections()), "Open connections of clients.";
     connection_moves: Total(|it| it.counters.connections_moved_in.get()),
         "Connections that have moved to the shard, because it owns nearly all of their records.";
+    connections_refused: Total(|it| it.counters.connections_refused.get()),
+        "New connections closed because their address had too many, or made them too fast.";
+    accept_paused_seconds: Time(|it| Duration::from_micros(it.counters.accept_paused_us.get())),
+        "Time for which the shard's ports took no connection, at max.connections or max.connection.creation.rate.";
+    throttles: Total(|it| it.counters.throttles.get()), "Times that a quota kept a connection from being read.";
+    throttled_seconds: Time(|it| Duration::from_micros(it.counters.throttled_us.get())), "The sum of those pauses.";
     received_bytes: Total(|it| it.counters.received_bytes.get()), "Bytes read from clients.";
     sent_bytes: Total(|it| it.counters.sent_bytes.get()), "Bytes sent to clients.";
     zero_copy_sends: Total(|it| it.reactor.zero_copy.sends), "Sends that lent their bytes to the kernel (SENDMSG_ZC).";

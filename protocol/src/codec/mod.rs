@@ -12,7 +12,7 @@ use std::ops::RangeInclusive;
 
 pub(crate) use field::{Field, Format, Nullable};
 pub use reader::{DecodeError, Reader};
-pub(crate) use schema::{choose, message, modules, role, structure};
+pub(crate) use schema::{choose, message, modules, role, structure, throttle_time};
 pub use writer::Writer;
 
 use crate::ApiKey;
@@ -27,6 +27,11 @@ pub trait Message: Default {
     /// Cannot fail: fields that `version` lacks are skipped, `None` is written as empty where `version` allows no
     /// null, and a string of more than 32,767 bytes is cut at a character.
     fn encode(&self, writer: &mut Writer, version: i16);
+
+    /// Where a response tells its client how long to hold back (KIP-219), if it has such a field.
+    fn throttle_time_ms(&mut self) -> Option<&mut i32> {
+        None
+    }
 }
 
 pub trait Request: Message {

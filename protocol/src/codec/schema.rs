@@ -30,7 +30,7 @@ macro_rules! message {
         #[allow(unused_imports)]
         use {
             ::bytes::Bytes,
-            $crate::codec::{Field, Format, Nullable, choose, role, structure},
+            $crate::codec::{Field, Format, Nullable, choose, role, structure, throttle_time},
             $crate::{DecodeError, ErrorCode, Message, Reader, Records, Str, Uuid, Writer},
         };
 
@@ -46,6 +46,8 @@ macro_rules! message {
             fn encode(&self, writer: &mut Writer, version: i16) {
                 self.write(writer, format(version));
             }
+
+            throttle_time!($($fields)*);
         }
 
         #[inline]
@@ -75,6 +77,19 @@ macro_rules! role {
             )?
         }
     };
+}
+
+/// Takes the fields of every struct, and expands to the method if one of them is the throttle time.
+macro_rules! throttle_time {
+    ($({ $($field:ident: $type:ty [$versions:pat] $(null [$null:pat])? $(tag $tag:literal)? $(= $default:expr)?;)* })*) => {
+        $($(throttle_time!(@ $field);)*)*
+    };
+    (@ throttle_time_ms) => {
+        fn throttle_time_ms(&mut self) -> Option<&mut i32> {
+            Some(&mut self.throttle_time_ms)
+        }
+    };
+    (@ $other:ident) => {};
 }
 
 /// Expands to the first block if the brackets hold anything, and to the second if not.
@@ -185,4 +200,4 @@ macro_rules! structure {
     };
 }
 
-pub(crate) use {choose, message, modules, role, structure};
+pub(crate) use {choose, message, modules, role, structure, throttle_time};

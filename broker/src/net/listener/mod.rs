@@ -1,19 +1,23 @@
-//! Listening sockets, and the choice of a shard for each new connection.
+//! Listening sockets, and the loop that accepts from each.
+
+mod placement;
 
 use std::fmt;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use bobbin_protocol::ShardId;
 use bobbin_settings::{BrokerSettings, Listener, keys};
 use socket2::{Domain, SockRef, Socket, Type};
 
+pub(crate) use self::placement::Placement;
+pub(super) use self::placement::Seat;
+use super::Network;
+use super::limits::Door;
 use super::peers::Admits;
 use crate::api::Entrance;
-use crate::reactor::Reactor;
+use crate::security::access::Authorizer;
 
 /// Accepting fails when descriptors or memory run out, and trying again at once would spin.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
@@ -190,98 +194,29 @@ impl Accepted {
     }
 }
 
-pub(super) async fn accept(reactor: &Reactor, bound: Bound, placement: Placement, hand_over: impl Fn(Accepted)) {
-    let (listener, admits) = (reactor.listener(bound.socket), bound.admits);
+pub(super) async fn accept(network: &Network, bound: Bound, placement: Placement, hand_over: impl Fn(Accepted)) {
+    let (listener, admits) = (network.reactor.listener(bound.socket), bound.admits);
     let is_controller = admits == Admits::Control;
+    let door = Door::new(network, placement.limits.clone(), &bound.name, admits);
+    let authorizer = Authorizer::new(&network.shard.settings.current());
+    let entrance = Entrance { name: bound.name, is_shard_aware: bound.shard.is_some(), is_controller, authorizer };
     loop {
         match listener.accept().await {
             Ok((stream, address)) => {
-                let seat = match bound.shard.or(is_controller.then_some(ShardId::FIRST)) {
+                let address = SocketAddr::new(address.ip().to_canonical(), address.port());
+                let Some((stream, ticket)) = door.admit(stream, address.ip()).await else { continue };
+                let mut seat = match bound.shard.or(is_controller.then_some(ShardId::FIRST)) {
                     Some(shard) => placement.seat_on(shard.index()),
                     None => placement.seat(SockRef::from(&stream).cpu_affinity().ok()),
                 };
-                let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-                let listener =
-                    Entrance { name: bound.name.clone(), is_shard_aware: bound.shard.is_some(), is_controller };
-                hand_over(Accepted { stream, address, listener, admits, seat });
+                seat.hold(ticket);
+                hand_over(Accepted { stream, address, listener: entrance.clone(), admits, seat });
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 tracing::warn!("cannot accept a connection on {}: {error}", bound.address);
-                reactor.env().runtime.sleep(PAUSE_AFTER_FAILURE).await;
+                network.shard.env.runtime.sleep(PAUSE_AFTER_FAILURE).await;
             }
         }
-    }
-}
-
-/// Each shard's CPU and how many connections it has.
-#[derive(Clone)]
-pub(crate) struct Placement(Arc<[(Option<usize>, AtomicUsize)]>);
-
-/// Counts one connection against a shard until it is dropped.
-pub(super) struct Seat {
-    placement: Placement,
-    shard: usize,
-}
-
-impl Placement {
-    pub fn new(cpus: &[Option<usize>]) -> Placement {
-        Placement(cpus.iter().map(|cpu| (*cpu, AtomicUsize::new(0))).collect())
-    }
-
-    /// Chooses the shard on the CPU that receives the connection's packets, unless it has an eighth more than another.
-    fn seat(&self, incoming_cpu: Option<usize>) -> Seat {
-        let load = |shard: &usize| self.0[*shard].1.load(Relaxed);
-        let lightest = (0..self.0.len()).min_by_key(load).expect("a node has a shard");
-        let nearest = self.0.iter().position(|(cpu, _)| cpu.is_some() && *cpu == incoming_cpu);
-        self.seat_on(nearest.filter(|nearest| load(nearest) <= load(&lightest) * 9 / 8).unwrap_or(lightest))
-    }
-
-    fn seat_on(&self, shard: usize) -> Seat {
-        self.0[shard].1.fetch_add(1, Relaxed);
-        Seat { placement: self.clone(), shard }
-    }
-}
-
-impl Seat {
-    pub(super) fn move_to(&mut self, shard: ShardId) {
-        self.placement.0[shard.index()].1.fetch_add(1, Relaxed);
-        *self = Seat { placement: self.placement.clone(), shard: shard.index() };
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        self.placement.0[self.shard].1.fetch_sub(1, Relaxed);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_connection_goes_to_the_cpu_that_receives_it() {
-        let placement = Placement::new(&[Some(4), Some(6)]);
-        assert_eq!(placement.seat(Some(6)).shard, 1);
-        assert_eq!(placement.seat(Some(4)).shard, 0);
-    }
-
-    #[test]
-    fn a_connection_that_moves_counts_against_its_new_shard() {
-        let placement = Placement::new(&[None, None]);
-        let loads = || placement.0.iter().map(|(_, load)| load.load(Relaxed)).collect::<Vec<_>>();
-        let mut seat = placement.seat(None);
-        seat.move_to(ShardId(1));
-        assert_eq!(loads(), [0, 1]);
-        drop(seat);
-        assert_eq!(loads(), [0, 0]);
-    }
-
-    #[test]
-    fn one_busy_queue_does_not_unbalance_the_shards() {
-        let placement = Placement::new(&[Some(4), Some(6)]);
-        let seats: Vec<_> = (0..100).map(|_| placement.seat(Some(6))).collect();
-        assert!((50..=54).contains(&seats.iter().filter(|seat| seat.shard == 1).count()));
     }
 }
