@@ -44,6 +44,11 @@ impl Tag {
     pub const NODE_EPOCH: Tag = Tag(11, 1);
     pub const ORIGIN: Tag = Tag(12, 1);
     pub const GROUP_CONFIGS: Tag = Tag(13, 1);
+    pub const ACL: Tag = Tag(14, 1);
+    pub const REMOVE_ACL: Tag = Tag(15, 1);
+    pub const SCRAM: Tag = Tag(16, 1);
+    pub const SCRAM_SEEDED: Tag = Tag(17, 1);
+    pub const QUOTAS: Tag = Tag(18, 1);
 
     pub const SNAPSHOT: Tag = Tag(128, 1);
     pub const HARD_STATE: Tag = Tag(129, 1);

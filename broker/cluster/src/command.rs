@@ -5,7 +5,9 @@ use std::ops::Range;
 use bobbin_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, Str};
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::{Alteration, Deletion, Grown, Growth, NewTopic, Place, Topic, TopicRef};
+use crate::{
+    Acl, AclFilter, Alteration, Deletion, Grown, Growth, NewTopic, Place, QuotaChange, ScramChange, Topic, TopicRef,
+};
 
 /// Why a request changed nothing, in the terms that a Kafka client expects.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Archive, Serialize, Deserialize)]
@@ -66,6 +68,15 @@ pub enum Command {
     ReportRepairs(Vec<(PartitionId, u64)>),
     /// From the replicas' node.
     ReportLogEnds(Vec<LogEnd>),
+    CreateAcls(Vec<Acl>),
+    DeleteAcls(Vec<AclFilter>),
+    AlterScram(Vec<ScramChange>),
+    /// The first users, from a node's settings. Each is taken once in a cluster's life, and replaces nothing.
+    SeedScram(Vec<ScramChange>),
+    AlterQuotas {
+        changes: Vec<QuotaChange>,
+        validate_only: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -86,6 +97,14 @@ pub enum Reply {
     Unregister(Result<(), Refusal>),
     /// The image tells what came of it.
     Done,
+    /// One result for each ACL, in order.
+    CreateAcls(Vec<Result<(), Refusal>>),
+    /// What each filter matched, in order, unless the request is refused as a whole.
+    DeleteAcls(Result<Vec<Vec<Acl>>, Refusal>),
+    /// One result for each distinct user.
+    AlterScram(Vec<(Str, Result<(), Refusal>)>),
+    /// One result for each change, in order.
+    AlterQuotas(Vec<Result<(), Refusal>>),
 }
 
 /// The kinds of election that an operator can ask for (KIP-460).

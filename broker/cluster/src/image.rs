@@ -9,7 +9,8 @@ use bytes::Bytes;
 use rkyv::{Archive, Deserialize, Serialize};
 use rustc_hash::FxHashMap;
 
-use crate::{Change, FormatError, record};
+use crate::scram::ScramUsers;
+use crate::{Acls, Change, FormatError, Quotas, ScramCredential, ScramMechanism, record};
 
 /// Holds groups and their committed offsets.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
@@ -50,6 +51,9 @@ pub struct Image {
     pub(crate) node_configs: BTreeMap<Option<NodeId>, Configs>,
     /// No entry is empty. A group need not exist to have settings, and they outlast it.
     group_configs: Arc<BTreeMap<Str, Configs>>,
+    pub(crate) acls: Arc<Acls>,
+    pub(crate) scram: Arc<ScramUsers>,
+    pub(crate) quotas: Arc<Quotas>,
     by_name: BTreeMap<Str, Arc<Topic>>,
     /// The controller picks ids, so a client cannot aim at this hash.
     by_id: FxHashMap<TopicId, Arc<Topic>>,
@@ -243,6 +247,34 @@ impl Image {
         }
     }
 
+    pub fn acls(&self) -> &Acls {
+        &self.acls
+    }
+
+    /// Whether the two share their ACLs. Equal ones that came by different snapshots do not count.
+    pub fn has_acls_of(&self, other: &Image) -> bool {
+        Arc::ptr_eq(&self.acls, &other.acls)
+    }
+
+    /// They keep their `Arc` until they change.
+    pub fn quotas(&self) -> &Arc<Quotas> {
+        &self.quotas
+    }
+
+    pub fn scram_credential(&self, user: &str, mechanism: ScramMechanism) -> Option<&ScramCredential> {
+        self.scram.get(user, mechanism)
+    }
+
+    /// Every user who has a SCRAM credential, in order of name.
+    pub fn scram_users(&self) -> impl Iterator<Item = &str> {
+        self.scram.names()
+    }
+
+    /// Whether a node's settings have ever brought this [first user](crate::Command::SeedScram).
+    pub fn was_scram_seeded(&self, user: &str, mechanism: ScramMechanism) -> bool {
+        self.scram.seeded.contains(&(user.to_owned(), mechanism))
+    }
+
     /// Moves on to the next entry of the metadata log. After an error the image is of no further use.
     pub fn apply(&mut self, entry: &Committed) -> Result<(), FormatError> {
         record::replay(self, &entry.records)?;
@@ -312,6 +344,10 @@ impl Topic {
 impl Partition {
     pub fn replica_on(&self, node: NodeId) -> Option<&Replica> {
         self.replicas.iter().find(|replica| replica.node == node)
+    }
+
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.replicas.iter().map(|replica| replica.node)
     }
 
     /// Whether no replica is sure to hold all that was committed, so that the one with the longest log must lead.

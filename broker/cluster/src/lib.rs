@@ -6,6 +6,7 @@
 //! Nothing here touches a socket, a file, a clock or a thread: bytes to store come out, and the caller says when they
 //! are durable. Read [`Image`] first, then [`Controller`].
 
+mod acl;
 mod brokers;
 mod codec;
 mod command;
@@ -13,19 +14,28 @@ mod controller;
 mod image;
 mod liveness;
 pub mod quorum;
+mod quota;
 mod record;
 pub mod replica;
+mod scram;
 mod topic_name;
 
+pub use acl::{
+    Acl, AclFilter, Acls, CLUSTER_NAME, Decision, Operation, Pattern, PatternFilter, Permission, ResourceType,
+};
 pub use brokers::{Broker, Brokers, Place};
 pub use codec::FormatError;
 pub use command::{ByTopic, Command, Election, Failure, InSyncChange, LogEnd, Outcomes, Reassignment, Refusal, Reply};
-pub use controller::{Alteration, ConfigOwner, Controller, Deletion, Grown, Growth, NewTopic, TopicRef};
+pub use controller::{
+    Alteration, ConfigOwner, Controller, Deletion, Grown, Growth, NewTopic, QuotaChange, ScramChange, TopicRef,
+};
 pub use image::{
     Committed, Configs, Endpoint, Image, Node, OFFSETS_TOPIC, Partition, Replica, Standing, TRANSACTIONS_TOPIC, Topic,
     is_internal_topic,
 };
 pub use liveness::{Absence, Applicant, Liveness, Verdict, Wish};
 pub use quorum::{MemberView, QuorumView, Voter};
+pub use quota::{ClientQuota, EntityType, QuotaEntity, QuotaKind, QuotaValues, Quotas};
 pub use record::Change;
+pub use scram::{ScramCredential, ScramMechanism};
 pub use topic_name::check_topic_name;

@@ -81,6 +81,7 @@ impl Alteration {
         let before = image.node_configs(node);
         let configs = self.edited(before, bobbin_settings::edit_broker)?;
         bobbin_settings::validate_dynamic(broker, &configs)
+            .and_then(|()| if node.is_none() { bobbin_settings::validate_cluster_wide(&configs) } else { Ok(()) })
             .map_err(|error| Refusal::new(ErrorCode::INVALID_REQUEST, error.to_string()))?;
         // The controller must know the one minimum that every leader goes by (KIP-966).
         match node {

@@ -10,7 +10,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use super::ledger::Ledger;
 use super::{assignment, placement, size};
-use crate::{Image, Partition, Place, Refusal, Topic, check_topic_name};
+use crate::{Image, OFFSETS_TOPIC, Partition, Place, Refusal, TRANSACTIONS_TOPIC, Topic, check_topic_name};
 
 /// Kafka's limit. It bounds the memory and the time that a few bytes of request can ask for.
 pub(super) const MAX_PARTITIONS_PER_REQUEST: u64 = 10_000;
@@ -122,6 +122,10 @@ fn build(request: NewTopic, id: TopicId, defaults: TopicDefaults, ledger: &Ledge
     };
     // The request's name is a slice of its whole frame.
     let topic = Topic { id, name: Str::copy_from(&request.name), partitions, configs };
+    // Without these, no group or transaction could use the partitions that filled the cluster.
+    if !matches!(&*topic.name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC) {
+        ledger.check_capacity(topic.partitions.iter().flat_map(Partition::nodes))?;
+    }
     ledger.check_room(size::of_topic(&topic)).map(|()| topic)
 }
 

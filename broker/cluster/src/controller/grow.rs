@@ -59,6 +59,7 @@ fn grow(ledger: &mut Ledger, request: &Growth, validate_only: bool) -> Result<()
         Some(assignments) => assigned(ledger, topic, assignments, count, copies)?,
         None => placement::place(ledger, &topic.partitions, count, copies)?,
     };
+    ledger.check_capacity(added.iter().flat_map(Partition::nodes))?;
     ledger.check_room(size::of_partitions(&added))?;
     if !validate_only {
         ledger.add_partitions(topic.id, added);

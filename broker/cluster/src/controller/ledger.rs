@@ -1,6 +1,6 @@
 //! The controller's image, and the records that lead to it. Each write here changes both, so they cannot part.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::{mem, slice};
 
@@ -10,6 +10,7 @@ use bobbin_settings::{BrokerSettings, MIN_INSYNC_REPLICAS, keys};
 use super::draft::{Draft, Policy};
 use super::load::Load;
 use super::size;
+use crate::record::SecurityRecord;
 use crate::topic_name::collision_key;
 use crate::{Change, Configs, Image, Node, OFFSETS_TOPIC, Partition, Refusal, TRANSACTIONS_TOPIC, Topic};
 
@@ -28,6 +29,8 @@ pub(super) struct Ledger {
     /// What [`size::of_image`] would give.
     size_bytes: usize,
     pub max_bytes: usize,
+    /// `max.partitions.per.node`.
+    pub max_replicas: usize,
     /// Each topic's name, after its [`collision_key`].
     collisions: BTreeSet<(String, Str)>,
     /// The node that the controller runs on, and whether its settings file allows unclean elections.
@@ -42,6 +45,7 @@ impl Ledger {
             load: Load::of(&image),
             size_bytes: size::of_image(&image),
             max_bytes: size::MAX_METADATA_BYTES,
+            max_replicas: usize::MAX,
             collisions: image.topics().map(|topic| collision_entry(topic)).collect(),
             image,
             change: Change::default(),
@@ -55,6 +59,7 @@ impl Ledger {
         // Dynamic settings are read from the image, which is ahead of those in `settings`.
         let fixed = settings.with_dynamic(&Configs::new(), &Configs::new());
         self.host = Some((NodeId(settings.node_id()), fixed.get(&keys::UNCLEAN_LEADER_ELECTION_ENABLE)));
+        self.max_replicas = settings.get(&keys::MAX_PARTITIONS_PER_NODE) as usize;
         self.revise_all(|partition| partition.leader.is_none(), |_| {});
     }
 
@@ -77,12 +82,27 @@ impl Ledger {
     /// Refuses what would make a snapshot, or the next entry, too large to reach another node.
     pub fn check_room(&self, added_bytes: usize) -> Result<(), Refusal> {
         let message = if added_bytes > 0 && self.size_bytes + added_bytes > self.max_bytes {
-            "The cluster's metadata is at its size limit. Delete topics or settings to make room."
+            "The cluster's metadata is at its size limit. Delete topics, settings or ACLs to make room."
         } else if self.pending_bytes() > self.max_bytes {
             "Excessively large number of changes per request."
         } else {
             return Ok(());
         };
+        Err(Refusal::new(ErrorCode::POLICY_VIOLATION, message))
+    }
+
+    /// Refuses to give a node more replicas than it may have. `added` names a node once for each new replica.
+    pub fn check_capacity(&self, added: impl Iterator<Item = NodeId>) -> Result<(), Refusal> {
+        let mut counts = BTreeMap::new();
+        added.for_each(|node| *counts.entry(node).or_insert_with(|| self.load.of_node(node).replicas) += 1);
+        let Some((node, count)) = counts.into_iter().find(|(_, count)| *count > self.max_replicas) else {
+            return Ok(());
+        };
+        let message = format!(
+            "Broker {node} would have {count} partitions, and max.partitions.per.node is {}. Delete topics, add \
+             brokers or raise the limit.",
+            self.max_replicas
+        );
         Err(Refusal::new(ErrorCode::POLICY_VIOLATION, message))
     }
 
@@ -204,6 +224,12 @@ impl Ledger {
         self.size_bytes = self.size_bytes + size::of_group(group, &configs) - size::of_group(group, before);
         self.change.group_configs(group, &configs);
         self.image.put_group_configs(group, configs);
+    }
+
+    pub fn record(&mut self, record: SecurityRecord) {
+        self.size_bytes = self.size_bytes + size::of_security(&record) - size::replaced_by(&record, &self.image);
+        record.clone().write(&mut self.change);
+        record.apply(&mut self.image);
     }
 
     /// Edits one partition and applies the rules to it. `None` if there is no such partition.

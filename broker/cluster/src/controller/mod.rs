@@ -3,6 +3,7 @@
 //! Each file holds one kind of decision. All write through the [`Ledger`], and each change to a partition ends with the
 //! rules in `draft.rs`, which is the file to read first.
 
+mod acls;
 mod assignment;
 mod configs;
 mod create;
@@ -16,7 +17,9 @@ mod load;
 mod log_ends;
 mod nodes;
 mod placement;
+mod quotas;
 mod reassign;
+mod scram;
 mod size;
 #[cfg(test)]
 mod tests;
@@ -30,10 +33,15 @@ pub use self::delete::{Deletion, TopicRef};
 pub use self::grow::{Grown, Growth};
 use self::ledger::Ledger;
 use self::log_ends::LogEnds;
+pub use self::quotas::QuotaChange;
+pub use self::scram::ScramChange;
 use crate::{Change, Command, Image, Node, Refusal, Reply, Standing};
 
 /// Kafka's block size. One metadata write serves this many producers, and a restart wastes what is left.
 const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
+
+/// Kafka's limit on the ACLs, credentials or quotas that one request changes.
+const MAX_RECORDS_PER_REQUEST: usize = 10_000;
 
 /// Decides every change to the cluster's metadata.
 ///
@@ -190,6 +198,20 @@ impl Controller {
                 ends.into_iter().for_each(|end| self.log_ends.report(ledger, from, end));
                 Reply::Done
             }
+            Command::CreateAcls(added) => Reply::CreateAcls(acls::create(ledger, added)),
+            Command::DeleteAcls(filters) => Reply::DeleteAcls(acls::delete(ledger, &filters)),
+            Command::AlterScram(changes) => Reply::AlterScram(scram::alter(ledger, changes)),
+            Command::SeedScram(users) => {
+                scram::seed(ledger, users);
+                Reply::Done
+            }
+            Command::AlterQuotas { changes, validate_only } => {
+                Reply::AlterQuotas(quotas::alter(ledger, &changes, validate_only))
+            }
         }
     }
+}
+
+fn too_many_records() -> Refusal {
+    Refusal::new(ErrorCode::POLICY_VIOLATION, "Unable to perform excessively large batch operation.")
 }

@@ -1,7 +1,8 @@
 //! Chooses the nodes for new partitions.
 //!
-//! A partition's replicas go to as many racks as there are. Within that rule, fenced nodes come last, and each node gets
-//! its share of the topic's leaders and replicas. What does not divide evenly goes to the nodes that hold least.
+//! A partition's replicas go to as many racks as there are. Within that rule, full nodes come last, fenced ones before
+//! them, and each node gets its share of the topic's leaders and replicas. What does not divide evenly goes to the nodes
+//! that hold least.
 
 use std::collections::BTreeMap;
 
@@ -84,6 +85,13 @@ struct Seat {
     is_active: bool,
     in_topic: Count,
     in_all: Count,
+    max_replicas: usize,
+}
+
+impl Seat {
+    fn is_full(&self) -> bool {
+        self.in_all.replicas >= self.max_replicas
+    }
 }
 
 /// The registered nodes, with racks taking turns.
@@ -94,12 +102,12 @@ impl Ring {
         let in_topic = ledger.load().with_only(present);
         let mut racks = BTreeMap::<_, Vec<_>>::new();
         ledger.image().nodes().for_each(|node| racks.entry(&node.rack).or_default().push(node));
-        let mut seats = Vec::new();
+        let (mut seats, max_replicas) = (Vec::new(), ledger.max_replicas);
         for (rack, nodes) in racks.into_values().enumerate() {
             for (turn, node) in nodes.into_iter().enumerate() {
                 let (in_topic, in_all) = (in_topic.of_node(node.id), ledger.load().of_node(node.id));
                 let is_active = node.standing == Standing::Active;
-                seats.push((turn, Seat { node: node.id, rack, is_active, in_topic, in_all }));
+                seats.push((turn, Seat { node: node.id, rack, is_active, in_topic, in_all, max_replicas }));
             }
         }
         seats.sort_by_key(|(turn, seat)| (!seat.is_active, *turn));
@@ -124,7 +132,7 @@ impl Ring {
 
     fn next_leader(&self) -> Option<usize> {
         let active = self.0.iter().enumerate().filter(|(_, seat)| seat.is_active);
-        active.min_by_key(|(_, seat)| (seat.in_topic, seat.in_all)).map(|(at, _)| at)
+        active.min_by_key(|(_, seat)| (seat.is_full(), seat.in_topic, seat.in_all)).map(|(at, _)| at)
     }
 
     /// Ties go to the next seat from a point that lies a fixed way round from the leader. So a full round comes out
@@ -141,6 +149,7 @@ impl Ring {
             let seat = &self.0[*at];
             (
                 in_rack[seat.rack],
+                seat.is_full(),
                 !seat.is_active,
                 seat.in_topic.replicas,
                 if round.is_full { 0 } else { seat.in_all.replicas },

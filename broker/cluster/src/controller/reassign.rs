@@ -22,7 +22,9 @@ fn reassign_one(ledger: &mut Ledger, name: &str, wish: &Reassignment, may_resize
     let no_topic = || unknown(format!("Unable to find a topic named {}.", shortened(name)));
     let id = PartitionId { topic: ledger.image().topic(name).ok_or_else(no_topic)?.id, index: wish.index };
     let is_new = |place: &&Place| ledger.image().partition(id).is_some_and(|it| it.replica_on(place.node).is_none());
-    ledger.check_room(size::REPLICA_BYTES * wish.target.iter().flatten().filter(is_new).count())?;
+    let added = wish.target.iter().flatten().filter(is_new).map(|place| place.node);
+    ledger.check_room(size::REPLICA_BYTES * added.clone().count())?;
+    ledger.check_capacity(added)?;
     let outcome = ledger.revise(id, |draft, load| match &wish.target {
         Some(target) => check(draft, target, may_resize).map(|()| start(draft, load, target)),
         None => cancel(draft, name, id.index),

@@ -3,6 +3,7 @@
 //! A record states a result, never a rule to compute it by, so every release replays a log to the same image.
 
 mod layout;
+mod security;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use self::layout::{
     ConfigV1, FirstCountV1, FoundV1, GroupConfigsV1, NodeConfigsV1, NodeEpochV1, NodeV1, OriginV1, PartitionV1,
     PartitionsV1, ProducerIdsV1, RemoveNodeV1, RemoveTopicV1, TopicConfigsV1, TopicV1,
 };
+pub(crate) use self::security::SecurityRecord;
 use crate::codec::{FormatError, Item, Tag, put};
 use crate::image::{Configs, Image, Node, Partition, Topic};
 
@@ -46,6 +48,7 @@ impl Change {
         image.node_configs.iter().for_each(|(node, configs)| change.node_configs(*node, configs));
         image.configured_groups().for_each(|(group, configs)| change.group_configs(group, configs));
         image.topics().for_each(|topic| change.topic(topic));
+        SecurityRecord::rebuilding(image).for_each(|record| record.write(&mut change));
         change
     }
 
@@ -145,7 +148,7 @@ fn apply(image: &mut Image, item: &Item) -> Result<(), FormatError> {
             let GroupConfigsV1 { group, configs } = item.read()?;
             image.put_group_configs(&group, ConfigV1::into_map(configs));
         }
-        other => return Err(other.unknown()),
+        _ => SecurityRecord::read(item)?.apply(image),
     }
     Ok(())
 }

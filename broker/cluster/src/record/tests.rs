@@ -3,10 +3,15 @@ use std::sync::Arc;
 use bobbin_protocol::{LeaderEpoch, ShardId};
 
 use super::*;
-use crate::{Endpoint, Replica, Standing};
+use crate::{
+    Acl, Endpoint, EntityType, Operation, Pattern, Permission, QuotaKind, Replica, ResourceType, ScramCredential,
+    ScramMechanism, Standing,
+};
 
 /// What [`every_kind`] wrote when these layouts were fixed. Every later release must read it.
 const GOLDEN: &[u8] = include_bytes!("../../golden/records-v1.bin");
+/// Likewise for [`every_security_kind`].
+const SECURITY: &[u8] = include_bytes!("../../golden/security-v1.bin");
 
 fn node() -> Node {
     let endpoint =
@@ -114,13 +119,57 @@ fn a_newer_record_is_refused_and_not_skipped() {
 
 #[test]
 fn mangled_records_never_panic() {
-    let whole = replayed(GOLDEN);
-    let mut refused = 0;
-    for bit in 0..GOLDEN.len() * 8 {
-        let mut bytes = GOLDEN.to_vec();
-        bytes[bit / 8] ^= 1 << (bit % 8);
-        refused += usize::from(replayed(&bytes).is_err());
+    for golden in [GOLDEN, SECURITY] {
+        let whole = replayed(golden);
+        let mut refused = 0;
+        for bit in 0..golden.len() * 8 {
+            let mut bytes = golden.to_vec();
+            bytes[bit / 8] ^= 1 << (bit % 8);
+            refused += usize::from(replayed(&bytes).is_err());
+        }
+        assert!(refused > golden.len());
+        assert!((0..golden.len()).all(|length| replayed(&golden[..length]) != whole));
     }
-    assert!(refused > GOLDEN.len());
-    assert!((0..GOLDEN.len()).all(|length| replayed(&GOLDEN[..length]) != whole));
+}
+
+fn every_security_kind() -> Vec<SecurityRecord> {
+    let acl = |name: &str| Acl {
+        resource_type: ResourceType::Group,
+        pattern: Pattern::Prefixed,
+        name: name.into(),
+        principal: "User:alice".into(),
+        host: "10.0.0.0/8".into(),
+        operation: Operation::Describe,
+        permission: Permission::Deny,
+    };
+    let keys = ScramCredential { salt: vec![1], stored_key: vec![2, 2], server_key: vec![3, 3, 3], iterations: 4096 };
+    let entity = [(EntityType::User, Some("alice".into())), (EntityType::ClientId, None)];
+    vec![
+        SecurityRecord::AddAcl(acl("kept")),
+        SecurityRecord::AddAcl(acl("gone")),
+        SecurityRecord::RemoveAcl(acl("gone")),
+        SecurityRecord::Scram("alice".into(), ScramMechanism::Sha256, Some(keys.clone())),
+        SecurityRecord::Scram("alice".into(), ScramMechanism::Sha512, Some(keys)),
+        SecurityRecord::Scram("alice".into(), ScramMechanism::Sha256, None),
+        SecurityRecord::ScramSeeded("admin".into(), ScramMechanism::Sha512),
+        SecurityRecord::Quotas(entity.into(), [(QuotaKind::RequestPercentage, 12.5)].into()),
+    ]
+}
+
+#[test]
+fn acls_credentials_and_quotas_are_written_as_their_golden_bytes_and_outlive_a_snapshot() {
+    let (mut change, mut expected) = (Change::default(), Image::default());
+    for record in every_security_kind() {
+        record.clone().write(&mut change);
+        record.apply(&mut expected);
+    }
+    std::fs::write("golden/security-v1.bin", &change.0).unwrap(); // ONCE
+    assert_eq!(change.into_bytes(), SECURITY);
+
+    let image = replayed(SECURITY).unwrap();
+    assert_eq!(image, expected);
+    assert_eq!(image.acls().iter().map(|acl| &*acl.name).collect::<Vec<_>>(), ["kept"]);
+    assert_eq!(ScramMechanism::EVERY.map(|it| image.scram_credential("alice", it).is_some()), [false, true]);
+    assert!(!format!("{image:?}").contains("3, 3, 3"), "keys stay out of logs");
+    assert_eq!(Image::from_snapshot(0, &image.to_snapshot()), Ok(image));
 }

@@ -91,6 +91,8 @@ impl Repeat {
             Command::AllocateProducerIds
             | Command::ReportLosses(_)
             | Command::ReportRepairs(_)
+            | Command::SeedScram(_)
+            | Command::AlterQuotas { validate_only: true, .. }
             | Command::CreateTopics { validate_only: true, .. }
             | Command::CreatePartitions { validate_only: true, .. }
             | Command::AlterConfigs { validate_only: true, .. } => Repeat::Harmless,

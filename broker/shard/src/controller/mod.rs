@@ -17,9 +17,10 @@ mod tests;
 use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use bobbin_cluster::{Command, Node, QuorumView, Refusal, Reply, Voter};
+use bobbin_cluster::{Command, Image, Node, QuorumView, Refusal, Reply, Voter};
 use bobbin_protocol::{ErrorCode, ShardId};
 use bobbin_settings::Address;
 
@@ -67,6 +68,18 @@ pub async fn ask(shard: &Rc<Shard>, command: Command, timeout: Duration) -> Resu
         Answer::Reply(reply) => Ok(reply),
         _ => Err(mismatch()),
     }
+}
+
+/// The newest metadata on this node, whether or not its shards serve it yet.
+///
+/// Nodes must be let in before a quorum can form, and so before any image is published. A controller then goes by its own
+/// copy of the log.
+pub async fn newest_image(shard: &Rc<Shard>) -> Arc<Image> {
+    let newest = |first: Rc<Shard>| async move {
+        let received = first.controller.member.latest();
+        first.quorum.image().filter(|stored| stored.version > received.version).unwrap_or(received)
+    };
+    shard.peers.call(ShardId::FIRST, newest).await
 }
 
 /// The quorum as its leader sees it, with the nodes that only follow the feed among its observers.

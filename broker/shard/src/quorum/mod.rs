@@ -16,8 +16,10 @@ mod term;
 mod tests;
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::sync::Arc;
 use std::time::Duration;
 
+use bobbin_cluster::Image;
 use bobbin_cluster::quorum::{Quorum, Status};
 use bobbin_protocol::NodeId;
 use bobbin_settings::{Address, Key, keys};
@@ -82,6 +84,11 @@ impl Seat {
     pub fn leader_changed(&self) -> impl Future<Output = ()> {
         let before = self.leader_id();
         self.changed.until(move || (self.leader_id() != before).then_some(()))
+    }
+
+    /// What this node's own copy of the log has committed, if it has one.
+    pub(crate) fn image(&self) -> Option<Arc<Image>> {
+        self.quorum.borrow().as_ref().map(|quorum| quorum.image().clone())
     }
 
     fn leader_id(&self) -> Option<NodeId> {

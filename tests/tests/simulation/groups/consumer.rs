@@ -85,7 +85,8 @@ impl Consumer {
         let (request, seat) = (self.request(), self.member.seat);
         let heartbeat = async move |shard: &_| {
             let asked = format!("seat {seat} sends {request:?}");
-            let response = groups::consumer::heartbeat(shard, request, VERSION, CLIENT_ID.into(), ADDRESS).await?;
+            let response =
+                groups::consumer::heartbeat(shard, request, VERSION, CLIENT_ID.into(), ADDRESS, None).await?;
             tracing::trace!("{asked}, and gets {response:?}");
             succeeded(response.error_code).map(|()| response)
         };

@@ -1,11 +1,13 @@
 //! One test for each rule. Most follow partition 0 of a topic `t`.
 
 mod any_order;
+mod capacity;
 mod elections;
 mod in_sync;
 mod nodes;
 mod placement;
 mod reassign;
+mod security;
 mod topics;
 
 use std::sync::Arc;

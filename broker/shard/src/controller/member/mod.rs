@@ -89,6 +89,10 @@ impl Member {
         self.changed.notify();
     }
 
+    pub(super) fn latest(&self) -> Arc<Image> {
+        self.latest.borrow().clone()
+    }
+
     pub(super) fn note_log_failure(&self, cause: String) {
         self.log_failure.replace(Some(cause));
         self.wake();
