@@ -1,13 +1,25 @@
 //! What a group coordinator needs to know of the cluster.
 
-use bobbin_protocol::TopicId;
+use std::net::IpAddr;
 
-/// The topics that exist, and the settings of single groups.
+use bobbin_protocol::{Str, TopicId};
+
+/// The topics that exist, who may see them, and the settings of single groups.
 pub trait Catalog {
     fn by_name(&self, name: &str) -> Option<TopicFacts<'_>>;
     fn by_id(&self, id: TopicId) -> Option<TopicFacts<'_>>;
     fn topics(&self) -> impl Iterator<Item = TopicFacts<'_>>;
     fn group_settings(&self, group: &str) -> GroupOverrides;
+    fn may_describe(&self, viewer: &Viewer, topic: &str) -> bool;
+}
+
+/// A client from which ACLs may hide topics.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Viewer {
+    pub principal: Str,
+    pub address: IpAddr,
+    /// Whether it sees the topics that no ACL mentions.
+    pub sees_by_default: bool,
 }
 
 /// What a coordinator needs to know of a topic.

@@ -50,6 +50,8 @@ pub struct ConsumerConfig {
     pub may_downgrade: bool,
     /// `group.coordinator.rebalance.protocols` names `consumer`.
     pub is_enabled: bool,
+    /// `authorizer.class.name` is set.
+    pub has_authorizer: bool,
 }
 
 impl Default for Config {
@@ -81,6 +83,7 @@ impl Default for ConsumerConfig {
             may_upgrade: true,
             may_downgrade: true,
             is_enabled: true,
+            has_authorizer: false,
         }
     }
 }

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use bobbin_protocol::{Str, Uuid};
 
+use crate::catalog::Viewer;
 use crate::records::MAX_STRING_BYTES;
 
 /// From this JoinGroup version, a new member must come back with the id that it is given (KIP-394).
@@ -15,6 +16,8 @@ pub struct Joiner {
     pub version: i16,
     pub client_id: Str,
     pub address: IpAddr,
+    /// Limits what its regular expression matches. `None` if nothing does.
+    pub viewer: Option<Viewer>,
     /// Random bits for a new member's id.
     pub unique: Uuid,
 }

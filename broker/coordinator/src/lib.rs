@@ -31,7 +31,7 @@ mod tests;
 pub mod transactions;
 
 pub use assignors::Assignor;
-pub use catalog::{Catalog, GroupOverrides, TopicFacts};
+pub use catalog::{Catalog, GroupOverrides, TopicFacts, Viewer};
 pub use config::{Config, ConsumerConfig};
 pub use coordinator::Coordinator;
 pub use joiner::Joiner;

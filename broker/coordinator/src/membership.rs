@@ -101,7 +101,7 @@ impl Membership {
             }
             Membership::Consumer(consumers) => {
                 let admission = consumers.admit(step, request, joiner)?;
-                consumers.heartbeat(step, admission, request, catalog)
+                consumers.heartbeat(step, admission, request, joiner, catalog)
             }
             Membership::Classic(classic) if request.member_epoch == JOIN_EPOCH => {
                 // Nothing changes for a member that is refused.
@@ -111,7 +111,7 @@ impl Membership {
                 if !is_new {
                     classic.dissolve(step);
                 }
-                let response = consumers.heartbeat(step, admission, request, catalog);
+                let response = consumers.heartbeat(step, admission, request, joiner, catalog);
                 *self = Membership::Consumer(consumers);
                 response
             }

@@ -104,15 +104,15 @@ impl ConsumerGroup {
     }
 
     pub(super) fn covers_topics(&self, catalog: &impl Catalog) -> bool {
-        self.fingerprint == self.roster.subscriptions().resolve(catalog).fingerprint()
+        self.fingerprint == self.roster.topics(catalog).fingerprint()
     }
 
     fn assign(&mut self, step: &mut Step, catalog: &impl Catalog) -> Result<(), TooLarge> {
-        let topics = self.roster.subscriptions().resolve(catalog);
+        let topics = self.roster.topics(catalog);
         let subscribers = self.roster.iter().map(|member| Subscriber {
             member_id: &member.id,
             instance_id: member.profile.instance_id.as_deref(),
-            topics: topics.topics_of(&member.profile, catalog),
+            topics: topics.topics_of(member, catalog),
             current: &member.target,
         });
         let assignor = self.roster.assignor(&step.config.consumer.assignors);
@@ -144,7 +144,7 @@ impl ConsumerGroup {
         if member.holding.has_reached(self.target_epoch) && !has_resubscribed {
             return Ok(false);
         }
-        let includes = |name| roster.subscriptions().includes(&member.profile, name);
+        let includes = |name| roster.subscriptions().includes(member, name, catalog);
         let goal = Goal {
             epoch: self.target_epoch,
             share: &member.target,

@@ -9,7 +9,7 @@ use bobbin_protocol::{ErrorCode, Str};
 use super::enrolment::Admission;
 use super::group::ConsumerGroup;
 use super::holding::{Claim, Grants, JOIN_EPOCH, PAUSED_EPOCH, by_topic};
-use super::member::{Member, Profile};
+use super::member::{Member, Profile, Sight};
 use super::refusal::Refusal;
 use crate::catalog::Catalog;
 use crate::config::ConsumerConfig;
@@ -110,12 +110,17 @@ impl ConsumerGroup {
         step: &mut Step,
         admission: Admission,
         request: &Request,
+        joiner: &Joiner,
         catalog: &impl Catalog,
     ) -> Result<Response, Refusal> {
         let id = admission.id.clone();
         let settings = step.group_settings(catalog);
         let has_resubscribed = self.enrol(step, admission)?;
-        self.roster.get_mut(&id)?.renew_session(step, settings.session_timeout_ms);
+        let member = self.roster.get_mut(&id)?;
+        member.renew_session(step, settings.session_timeout_ms);
+        let sight = joiner.viewer.clone().map_or(Sight::Everything, Sight::Of);
+        self.may_be_stale |= member.pattern.is_some() && member.sight != sight;
+        member.sight = sight;
         self.update_targets(step, catalog)?;
         let claim = Claim(request.topic_partitions.as_deref());
         let has_changed = self.reconcile(step, &id, claim, has_resubscribed, catalog)?;

@@ -8,6 +8,7 @@ use bobbin_protocol::{ErrorCode, Str};
 
 use super::holding::{Holding, PAUSED_EPOCH};
 use crate::assignors::Assignment;
+use crate::catalog::Viewer;
 use crate::classic::Protocol;
 use crate::pattern::Pattern;
 use crate::step::{Step, millis};
@@ -45,6 +46,16 @@ impl Profile {
     }
 }
 
+/// Which of the topics that its pattern matches a member may have. Kafka's records have no place for it.
+#[derive(Default, PartialEq)]
+pub(super) enum Sight {
+    #[default]
+    Everything,
+    Of(Viewer),
+    /// From a load until its next heartbeat. Meanwhile it counts as seeing the topics that the group was assigned.
+    Forgotten,
+}
+
 /// Its profile and its holding are changed only by the roster, which counts what is in them.
 #[derive(Default)]
 pub(super) struct Member {
@@ -52,6 +63,7 @@ pub(super) struct Member {
     pub profile: Profile,
     /// The profile's pattern, compiled. One from the log that does not compile matches nothing.
     pub pattern: Option<Arc<Pattern>>,
+    pub sight: Sight,
     /// Its share of the latest assignment.
     pub target: Assignment,
     pub holding: Holding,

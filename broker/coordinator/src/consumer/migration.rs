@@ -50,7 +50,7 @@ fn convert(classic: &ClassicGroup, catalog: &impl Catalog) -> Result<ConsumerGro
     for (id, claim) in claims {
         await_revocation(&mut group, &id, &claim);
     }
-    let topics = group.roster.subscriptions().resolve(catalog);
+    let topics = group.roster.topics(catalog);
     let assigned: usize = group.roster.iter().map(|member| partitions_of(&member.target).count()).sum();
     let is_whole = classic.is_stable() && assigned == topics.partition_counts.values().sum();
     group.fingerprint = if is_whole { topics.fingerprint() } else { 0 };

@@ -7,8 +7,9 @@ use bobbin_protocol::{ErrorCode, Str};
 use super::holding::{Holding, Partition};
 use super::member::{Member, Profile};
 use super::refusal::Refusal;
-use super::subscriptions::Subscriptions;
+use super::subscriptions::{Resolved, Subscriptions};
 use crate::assignors::Assignor;
+use crate::catalog::Catalog;
 use crate::tally::Tally;
 
 #[derive(Default)]
@@ -124,6 +125,13 @@ impl Roster {
 
     pub fn subscriptions(&self) -> &Subscriptions {
         &self.wishes.subscriptions
+    }
+
+    /// The subscribed topics that exist, and that a subscriber may see.
+    pub fn topics(&self, catalog: &impl Catalog) -> Resolved<'_> {
+        let mut topics = self.subscriptions().resolve(catalog);
+        topics.hide_from(self.members.values(), catalog);
+        topics
     }
 
     pub fn are_all_classic(&self) -> bool {

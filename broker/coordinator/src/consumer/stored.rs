@@ -18,7 +18,7 @@ use bobbin_protocol::messages::{ConsumerGroupMetadataValue, ConsumerGroupTargetA
 
 use super::group::{ConsumerGroup, FIRST_EPOCH};
 use super::holding::Holding;
-use super::member::{Member, Profile};
+use super::member::{Member, Profile, Sight};
 use super::values;
 use crate::assignors::Assignment;
 use crate::records::{ConsumerKey, RecordError, decode, encode};
@@ -95,6 +95,7 @@ impl StoredGroup {
             group.roster.insert(Member {
                 id,
                 pattern: step.patterns.restore(&profile.pattern),
+                sight: if step.config.consumer.has_authorizer { Sight::Forgotten } else { Sight::Everything },
                 profile,
                 target: target.unwrap_or_default(),
                 holding,

@@ -1,13 +1,14 @@
 //! The topics that a group's members subscribe to, by name or by regular expression.
 //!
-//! What an expression matches follows from the catalog, so it is worked out when needed and never stored.
+//! What an expression matches follows from the catalog, so it is worked out when needed and never stored. Members that
+//! share an expression may have different rights, and each gets only the matches that it may describe.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bobbin_protocol::{Str, TopicId};
 
-use super::member::{Member, Profile};
+use super::member::{Member, Profile, Sight};
 use crate::catalog::{Catalog, TopicFacts};
 use crate::pattern::Pattern;
 use crate::tally::Tally;
@@ -36,6 +37,8 @@ impl SharedPattern {
 pub(super) struct Resolved<'a> {
     pub partition_counts: BTreeMap<TopicId, usize>,
     matches: BTreeMap<&'a str, Vec<TopicId>>,
+    /// For each member that has any: those of the topics that its pattern matches and it may not see.
+    hidden: BTreeMap<&'a str, BTreeSet<TopicId>>,
 }
 
 impl Subscriptions {
@@ -59,8 +62,10 @@ impl Subscriptions {
         self.names.count(topic) > 0 || self.patterns.values().any(|pattern| pattern.matches(topic))
     }
 
-    pub fn includes(&self, profile: &Profile, topic: &str) -> bool {
-        profile.topics.contains(topic) || self.patterns.get(&profile.pattern).is_some_and(|it| it.matches(topic))
+    pub fn includes(&self, member: &Member, topic: &str, catalog: &impl Catalog) -> bool {
+        let is_matched = || self.patterns.get(&member.profile.pattern).is_some_and(|it| it.matches(topic));
+        let is_hidden = || matches!(&member.sight, Sight::Of(viewer) if !catalog.may_describe(viewer, topic));
+        member.profile.topics.contains(topic) || (is_matched() && !is_hidden())
     }
 
     pub fn resolve(&self, catalog: &impl Catalog) -> Resolved<'_> {
@@ -73,20 +78,50 @@ impl Subscriptions {
             matches.insert(text.as_str(), topics.iter().map(|&(id, _)| id).collect());
             partition_counts.extend(topics);
         }
-        Resolved { partition_counts, matches }
+        Resolved { partition_counts, matches, hidden: BTreeMap::new() }
     }
 }
 
-impl Resolved<'_> {
-    pub fn topics_of(&self, profile: &Profile, catalog: &impl Catalog) -> BTreeSet<TopicId> {
-        let named = profile.topics.iter().filter_map(|name| Some(catalog.by_name(name)?.id));
-        named.chain(self.matches.get(profile.pattern.as_str()).into_iter().flatten().copied()).collect()
+impl<'a> Resolved<'a> {
+    /// Leaves out the topics that no subscriber may see, so that those cannot even cause a rebalance.
+    pub fn hide_from(&mut self, members: impl Iterator<Item = &'a Member> + Clone, catalog: &impl Catalog) {
+        let limited = members.clone().filter(|member| member.pattern.is_some() && member.sight != Sight::Everything);
+        if limited.clone().next().is_none() {
+            return;
+        }
+        let assigned: BTreeSet<_> = members.clone().flat_map(|member| member.target.keys()).collect();
+        for member in limited {
+            let sees = |id: &TopicId| match &member.sight {
+                Sight::Of(viewer) => catalog.by_id(*id).is_some_and(|topic| catalog.may_describe(viewer, topic.name)),
+                _ => assigned.contains(id),
+            };
+            let hidden = self.matches_of(member).filter(|id| !sees(id)).collect();
+            self.hidden.insert(&member.id, hidden);
+        }
+        let wanted: BTreeSet<_> = members.flat_map(|member| self.topics_of(member, catalog)).collect();
+        self.partition_counts.retain(|id, _| wanted.contains(id));
+        self.matches.values_mut().for_each(|ids| ids.retain(|id| wanted.contains(id)));
+        self.hidden.values_mut().for_each(|ids| ids.retain(|id| wanted.contains(id)));
+        self.hidden.retain(|_, ids| !ids.is_empty());
     }
 
-    /// Changes when a subscribed topic comes, goes or grows. It is stored, so it is FNV-1a and not the library's hash.
+    pub fn topics_of(&self, member: &Member, catalog: &impl Catalog) -> BTreeSet<TopicId> {
+        let named = member.profile.topics.iter().filter_map(|name| Some(catalog.by_name(name)?.id));
+        let hidden = self.hidden.get(member.id.as_str());
+        named.chain(self.matches_of(member).filter(|id| hidden.is_none_or(|hidden| !hidden.contains(id)))).collect()
+    }
+
+    fn matches_of(&self, member: &Member) -> impl Iterator<Item = TopicId> {
+        self.matches.get(member.profile.pattern.as_str()).into_iter().flatten().copied()
+    }
+
+    /// Changes when a subscribed topic comes, goes or grows, or is hidden from other members than before. It is stored, so
+    /// it is FNV-1a and not the library's hash.
     pub fn fingerprint(&self) -> i64 {
         let topics = self.partition_counts.iter();
-        let bytes = topics.flat_map(|(topic, &count)| topic.0.0.into_iter().chain((count as u64).to_be_bytes()));
-        bytes.fold(EMPTY_FINGERPRINT, |hash, byte| (hash ^ i64::from(byte)).wrapping_mul(0x100_0000_01b3))
+        let sizes = topics.flat_map(|(topic, &count)| topic.0.0.into_iter().chain((count as u64).to_be_bytes()));
+        let hidden =
+            self.hidden.iter().flat_map(|(member, ids)| member.bytes().chain(ids.iter().flat_map(|id| id.0.0)));
+        sizes.chain(hidden).fold(EMPTY_FINGERPRINT, |hash, byte| (hash ^ i64::from(byte)).wrapping_mul(0x100_0000_01b3))
     }
 }

@@ -27,6 +27,7 @@ use bytes::Bytes;
 use self::log::Entry;
 use crate::{
     Answer, Catalog, Config, Coordinator, GroupOverrides, Held, Joiner, Machine, Now, Replay, Ticket, TopicFacts,
+    Viewer,
 };
 
 const GROUP: &str = "g";
@@ -40,9 +41,11 @@ struct Topics {
     named: &'static [(&'static str, u8)],
     partition_count: usize,
     overrides: Option<GroupOverrides>,
+    /// Each a user, and a topic that it may not describe.
+    hidden: &'static [(&'static str, &'static str)],
 }
 
-const TOPICS: Topics = Topics { named: &[("t", 1), ("u", 2)], partition_count: 4, overrides: None };
+const TOPICS: Topics = Topics { named: &[("t", 1), ("u", 2)], partition_count: 4, overrides: None, hidden: &[] };
 
 impl Catalog for Topics {
     fn by_name(&self, name: &str) -> Option<TopicFacts<'_>> {
@@ -61,11 +64,15 @@ impl Catalog for Topics {
     fn group_settings(&self, _: &str) -> GroupOverrides {
         self.overrides.unwrap_or_default()
     }
+
+    fn may_describe(&self, viewer: &Viewer, topic: &str) -> bool {
+        !self.hidden.iter().any(|&(user, name)| viewer.principal == user && name == topic)
+    }
 }
 
 fn joiner(version: i16, serial: u64) -> Joiner {
     let unique = Uuid(u128::from(serial).to_be_bytes());
-    Joiner { version, client_id: "client".into(), address: Ipv4Addr::LOCALHOST.into(), unique }
+    Joiner { version, client_id: "client".into(), address: Ipv4Addr::LOCALHOST.into(), viewer: None, unique }
 }
 
 fn no_delay() -> Config {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use bobbin_cluster::{Image, Topic};
-use bobbin_coordinator::{Catalog, GroupOverrides, TopicFacts};
+use bobbin_cluster::{Decision, Image, Operation, ResourceType, Topic};
+use bobbin_coordinator::{Catalog, GroupOverrides, TopicFacts, Viewer};
 use bobbin_protocol::TopicId;
 
 pub(super) struct Topics<'a>(pub &'a Image);
@@ -24,12 +24,20 @@ impl Catalog for Topics<'_> {
     fn group_settings(&self, group: &str) -> GroupOverrides {
         super::consumer::overrides(self.0, group)
     }
+
+    fn may_describe(&self, viewer: &Viewer, topic: &str) -> bool {
+        match self.0.acls().decide(&viewer.principal, viewer.address, Operation::Describe, ResourceType::Topic, topic) {
+            Decision::Allowed => true,
+            Decision::Denied => false,
+            Decision::NoAclsForResource => viewer.sees_by_default,
+        }
+    }
 }
 
 /// Whether a coordinator would see any difference between two images.
 pub(super) fn differs(old: &Image, new: &Image) -> bool {
     let shape = |topic: &Arc<Topic>| (topic.id, topic.partitions.len());
-    !old.topics().map(shape).eq(new.topics().map(shape)) || !new.has_group_configs_of(old)
+    !old.topics().map(shape).eq(new.topics().map(shape)) || !new.has_group_configs_of(old) || !new.has_acls_of(old)
 }
 
 fn facts(topic: &Arc<Topic>) -> TopicFacts<'_> {

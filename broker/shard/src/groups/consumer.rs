@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use bobbin_cluster::Image;
-use bobbin_coordinator::{Assignor, ConsumerConfig, GroupOverrides, Joiner};
+use bobbin_coordinator::{Assignor, ConsumerConfig, GroupOverrides, Joiner, Viewer};
 use bobbin_protocol::messages::consumer_group_describe_response::DescribedGroup;
 use bobbin_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 use bobbin_protocol::{ErrorCode, Str, Uuid};
@@ -20,8 +20,9 @@ pub async fn heartbeat(
     version: i16,
     client_id: Str,
     address: IpAddr,
+    viewer: Option<Viewer>,
 ) -> Result<ConsumerGroupHeartbeatResponse, ErrorCode> {
-    let joiner = Joiner { version, client_id, address, unique: Uuid::random(|| shard.env.runtime.random()) };
+    let joiner = Joiner { version, client_id, address, viewer, unique: Uuid::random(|| shard.env.runtime.random()) };
     at_coordinator(shard, request.group_id.clone(), async move |owner, host| {
         // Joining and leaving always write. A write that cannot complete would hold up every other member's heartbeat.
         if request.member_epoch <= 0 {
@@ -68,6 +69,7 @@ pub(super) fn config(settings: &BrokerSettings) -> ConsumerConfig {
         may_upgrade: matches!(&*policy, "bidirectional" | "upgrade"),
         may_downgrade: matches!(&*policy, "bidirectional" | "downgrade"),
         is_enabled: is_enabled(settings),
+        has_authorizer: settings.has_authorizer(),
     }
 }
 

@@ -44,7 +44,7 @@ pub fn home_of<'a>(image: &'a Image, group: &str) -> Option<&'a Partition> {
 }
 
 /// Loads the coordinators that a new image gives this shard, drops those that it takes away, and tells the rest of
-/// changes to topics and to groups' settings.
+/// changes to topics, to ACLs and to groups' settings.
 pub(crate) fn image_changed(shard: &Rc<Shard>) {
     let image = shard.metadata.image();
     let earlier = shard.groups.image.replace(image.clone());

@@ -41,7 +41,8 @@ pub async fn join(
     client_id: Str,
     address: IpAddr,
 ) -> Result<JoinGroupResponse, ErrorCode> {
-    let joiner = Joiner { version, client_id, address, unique: Uuid::random(|| shard.env.runtime.random()) };
+    let joiner =
+        Joiner { version, client_id, address, viewer: None, unique: Uuid::random(|| shard.env.runtime.random()) };
     at_coordinator(shard, request.group_id.clone(), async move |owner, host| {
         let image = owner.metadata.image();
         match host

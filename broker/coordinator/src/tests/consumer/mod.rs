@@ -6,6 +6,7 @@ mod offsets;
 mod patterns;
 mod random;
 mod reconciliation;
+mod sight;
 
 use std::collections::BTreeSet;
 
