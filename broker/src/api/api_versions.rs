@@ -8,7 +8,7 @@ use bobbin_protocol::{ApiKey, ErrorCode};
 
 use super::{Answering, Api, Call, ReplyTo, api, served};
 
-pub(super) const API: Api = api!(ApiVersionsRequest, handle);
+pub(super) const API: Api = api!(ApiVersionsRequest, handle, needs: []);
 
 const FEATURES: [(&str, i16); 5] = [
     // KIP-966.
@@ -52,8 +52,8 @@ async fn handle(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse 
 pub(super) fn refuse_version(reply_to: ReplyTo) -> Answering {
     Box::pin(async move {
         let error_code = ErrorCode::UNSUPPORTED_VERSION;
-        let response = ApiVersionsResponse { error_code, api_keys: vec![advertised(&API)], ..Default::default() };
-        ReplyTo { version: 0, ..reply_to }.write::<ApiVersionsRequest>(&response);
+        let mut response = ApiVersionsResponse { error_code, api_keys: vec![advertised(&API)], ..Default::default() };
+        ReplyTo { version: 0, ..reply_to }.write::<ApiVersionsRequest>(&mut response);
         Ok(())
     })
 }

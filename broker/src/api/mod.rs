@@ -2,6 +2,7 @@
 //!
 //! A handler is `async fn handle(Call, XRequest) -> XResponse`. It first runs when every earlier request on its
 //! connection is answered, and no later one starts until it ends. Produce alone overlaps with its neighbours.
+//! Its line in the table declares the [`rights`] that it may ask about.
 
 mod api_versions;
 mod cluster;
@@ -14,6 +15,8 @@ mod records;
 #[cfg(test)]
 mod reference;
 mod replicas;
+mod rights;
+mod security;
 mod transactions;
 mod view;
 
@@ -21,16 +24,22 @@ use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bobbin_cluster::{Brokers, Image, Place};
 use bobbin_protocol::frame::{self, RequestHeader};
 use bobbin_protocol::{ApiKey, DecodeError, Message, Reader, Request, Str, Writer};
+use bobbin_security::Principal;
 use bobbin_shard::Shard;
 use bobbin_storage::env::LocalFuture;
 use bytes::Bytes;
 
 pub(crate) use records::{SessionSlots, Sessions};
+
+use crate::quota::{Account, Meter};
+use crate::security::Security;
+use crate::security::access::Authorizer;
 
 const FAMILIES: &[&[Api]] = &[
     records::APIS,
@@ -41,21 +50,30 @@ const FAMILIES: &[&[Api]] = &[
     quorum::APIS,
     configs::APIS,
     log_dirs::APIS,
+    security::APIS,
     &[api_versions::API],
 ];
 
 /// All that a controller's listener offers (KIP-919). None of it needs a partition or a group on this node.
 const ON_CONTROLLERS: &[ApiKey] = &[
+    ApiKey::SASL_HANDSHAKE,
     ApiKey::API_VERSIONS,
     ApiKey::CREATE_TOPICS,
     ApiKey::DELETE_TOPICS,
+    ApiKey::DESCRIBE_ACLS,
+    ApiKey::CREATE_ACLS,
+    ApiKey::DELETE_ACLS,
     ApiKey::DESCRIBE_CONFIGS,
     ApiKey::ALTER_CONFIGS,
+    ApiKey::SASL_AUTHENTICATE,
     ApiKey::CREATE_PARTITIONS,
     ApiKey::ELECT_LEADERS,
     ApiKey::INCREMENTAL_ALTER_CONFIGS,
     ApiKey::ALTER_PARTITION_REASSIGNMENTS,
     ApiKey::LIST_PARTITION_REASSIGNMENTS,
+    ApiKey::ALTER_CLIENT_QUOTAS,
+    ApiKey::DESCRIBE_USER_SCRAM_CREDENTIALS,
+    ApiKey::ALTER_USER_SCRAM_CREDENTIALS,
     ApiKey::DESCRIBE_QUORUM,
     ApiKey::DESCRIBE_CLUSTER,
     ApiKey::UNREGISTER_BROKER,
@@ -74,6 +92,8 @@ pub(crate) struct Call {
     pub version: i16,
     pub client_id: Str,
     pub client: Rc<Client>,
+    meter: Meter,
+    api: &'static Api,
 }
 
 impl Call {
@@ -97,6 +117,11 @@ impl Call {
 pub(crate) struct Client {
     pub listener: Entrance,
     pub address: SocketAddr,
+    /// Anonymous until a certificate or a login says otherwise.
+    pub principal: RefCell<Principal>,
+    pub login: crate::net::Login,
+    pub security: Arc<Security>,
+    pub quota: Account,
     pub fetch_sessions: Sessions,
     pub traffic: crate::net::Traffic,
 }
@@ -109,6 +134,8 @@ pub(crate) struct Entrance {
     pub is_shard_aware: bool,
     /// Whether it is among `controller.listener.names`.
     pub is_controller: bool,
+    /// With none, every client may do everything.
+    pub authorizer: Option<Arc<Authorizer>>,
 }
 
 impl Entrance {
@@ -126,20 +153,31 @@ fn timeout(milliseconds: i32) -> Duration {
 struct Api {
     key: ApiKey,
     versions: RangeInclusive<i16>,
+    /// Every right that the handler asks about. It is denied any other.
+    needs: &'static [rights::Need],
     start: fn(Call, &mut Reader, ReplyTo) -> Result<Answering, DecodeError>,
 }
 
-/// The table's line for a request type and its handler, at every version that Kafka serves.
+/// The table's line for a request type, its handler and the rights that it needs, at every version that Kafka serves.
 macro_rules! api {
-    ($request:ty, $handle:path) => {
+    ($request:ty, $handle:path, needs: $needs:tt) => {
         $crate::api::Api {
             key: <$request as bobbin_protocol::Request>::KEY,
             versions: <$request as bobbin_protocol::Request>::VERSIONS,
+            needs: $crate::api::needs!$needs,
             start: |call, body, reply_to| $crate::api::start_in_turn::<$request, _>(call, body, reply_to, $handle),
         }
     };
 }
 use api;
+
+/// A list of rights, written as `[Read on Group, Describe on Topic]`.
+macro_rules! needs {
+    ($($operation:ident on $kind:ident),* $(,)?) => {
+        &[$((bobbin_cluster::Operation::$operation, bobbin_cluster::ResourceType::$kind)),*]
+    };
+}
+use needs;
 
 fn served() -> impl Iterator<Item = &'static Api> {
     FAMILIES.iter().copied().flatten()
@@ -174,6 +212,10 @@ pub(crate) enum Refusal {
     Body(ApiKey, i16, DecodeError),
     #[error("a produce with acks=0 failed, and closing is the only way to tell it")]
     UnansweredFailure,
+    #[error("it sent {0:?} before this node had learnt the cluster's ACLs, and it is not among super.users")]
+    TooEarly(ApiKey),
+    #[error(transparent)]
+    Login(#[from] crate::net::LoginError),
 }
 
 /// Decodes one request, without its size prefix, and starts it. Its reply will go to `replies`.
@@ -183,19 +225,29 @@ pub(crate) fn start(
     request: Bytes,
     replies: &Rc<RefCell<Writer>>,
 ) -> Result<Started, Refusal> {
+    let size_bytes = request.len();
     let mut reader = Reader::new(request).with_max_elements(MAX_ELEMENTS);
     let RequestHeader { api_key: key, version, correlation_id, client_id } =
         RequestHeader::decode(&mut reader).map_err(Refusal::Header)?;
-    let reply_to = ReplyTo { replies: replies.clone(), correlation_id, version };
-    let call = Call { shard: shard.clone(), version, client_id: client_id.unwrap_or_default(), client: client.clone() };
-    tracing::trace!("{} ({:?}) sent {key:?} version {version}", client.address, &*call.client_id);
+    let client_id = client_id.unwrap_or_default();
+    let meter = client.quota.meter(shard, &client.principal.borrow(), &client_id, key, size_bytes);
+    let reply_to = ReplyTo { replies: replies.clone(), correlation_id, version, meter: meter.clone() };
+    tracing::trace!("{} ({:?}) sent {key:?} version {version}", client.address, &*client_id);
     let api = served().find(|api| api.key == key && api.versions.contains(&version));
     let answering = match api.filter(|_| client.listener.offers(key)) {
-        Some(api) => (api.start)(call, &mut reader, reply_to).map_err(|error| Refusal::Body(key, version, error))?,
+        Some(api) => {
+            let call =
+                Call { shard: shard.clone(), version, client_id, client: client.clone(), meter: meter.clone(), api };
+            // No other listener opens before the node has metadata. Clients retry after a close, but not after a denial.
+            if client.listener.is_controller && call.is_too_early() {
+                return Err(Refusal::TooEarly(key));
+            }
+            (api.start)(call, &mut reader, reply_to).map_err(|error| Refusal::Body(key, version, error))?
+        }
         None if key == ApiKey::API_VERSIONS => api_versions::refuse_version(reply_to),
         None => return Err(Refusal::Unsupported(key, version)),
     };
-    Ok(Started { key, answering, working_bytes: reader.elements() * ELEMENT_BYTES })
+    Ok(Started { key, answering: meter.timed(answering), working_bytes: reader.elements() * ELEMENT_BYTES })
 }
 
 fn start_in_turn<R, F>(
@@ -210,7 +262,7 @@ where
 {
     let request = <R as Message>::decode(body, call.version)?;
     Ok(Box::pin(async move {
-        reply_to.write::<R>(&handle(call, request).await);
+        reply_to.write::<R>(&mut handle(call, request).await);
         Ok(())
     }))
 }
@@ -219,10 +271,13 @@ struct ReplyTo {
     replies: Rc<RefCell<Writer>>,
     correlation_id: i32,
     version: i16,
+    meter: Meter,
 }
 
 impl ReplyTo {
-    fn write<R: Request>(&self, response: &R::Response) {
-        frame::write_response::<R>(&mut self.replies.borrow_mut(), self.correlation_id, self.version, response);
+    fn write<R: Request>(&self, response: &mut R::Response) {
+        self.meter.reply(&mut self.replies.borrow_mut(), response, |writer, response| {
+            frame::write_response::<R>(writer, self.correlation_id, self.version, response);
+        });
     }
 }

@@ -5,14 +5,22 @@ use std::{env, fs};
 
 use bobbin_protocol::ApiKey;
 
+use super::rights::Need;
 use super::served;
 
 /// The page is generated from here on.
-const HEAD: &str = "| key | API | Bobbin | Kafka 4.4.0 |\n|---|---|---|---|\n";
+const HEAD: &str = "| key | API | Bobbin | Kafka 4.4.0 | rights |\n|---|---|---|---|---|\n";
 
 fn row(key: ApiKey) -> String {
-    let ours = served().find(|api| api.key == key).map_or("not served".to_owned(), |api| range(&api.versions));
-    format!("| {} | {key} | {ours} | {} |\n", key.0, range(&key.versions()))
+    let api = served().find(|api| api.key == key);
+    let (ours, rights) =
+        api.map_or(("not served".to_owned(), String::new()), |api| (range(&api.versions), list(api.needs)));
+    format!("| {} | {key} | {ours} | {} | {rights} |\n", key.0, range(&key.versions()))
+}
+
+fn list(needs: &[Need]) -> String {
+    let names: Vec<_> = needs.iter().map(|(operation, kind)| format!("{operation:?} on {kind:?}")).collect();
+    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }
 
 fn range(versions: &RangeInclusive<i16>) -> String {

@@ -5,39 +5,6 @@ use bobbin_protocol::{ErrorCode, NodeId, PartitionId, ShardId};
 
 use super::Call;
 
-/// Kafka's numbers for the operations that an ACL can allow.
-#[derive(Clone, Copy)]
-enum Operation {
-    Read = 3,
-    Write = 4,
-    Create = 5,
-    Delete = 6,
-    Alter = 7,
-    Describe = 8,
-    ClusterAction = 9,
-    DescribeConfigs = 10,
-    AlterConfigs = 11,
-    IdempotentWrite = 12,
-}
-
-/// What a response holds in place of authorized operations that nobody asked for.
-const NOT_ASKED: i32 = i32::MIN;
-
-/// With no authorizer, a client may do all that can be done to a topic.
-pub(super) fn topic_operations(asked: bool) -> i32 {
-    use Operation::*;
-    bits(asked, &[Read, Write, Create, Delete, Alter, Describe, DescribeConfigs, AlterConfigs])
-}
-
-pub(super) fn cluster_operations(asked: bool) -> i32 {
-    use Operation::*;
-    bits(asked, &[Create, Alter, Describe, ClusterAction, DescribeConfigs, AlterConfigs, IdempotentWrite])
-}
-
-fn bits(asked: bool, operations: &[Operation]) -> i32 {
-    if asked { operations.iter().map(|operation| 1 << *operation as i32).sum() } else { NOT_ASKED }
-}
-
 /// Where clients send admin requests. Any broker takes those, so it is this one, unless it is on its way out.
 pub(super) fn controller_id(call: &Call, image: &Image) -> i32 {
     let brokers = call.brokers(image);

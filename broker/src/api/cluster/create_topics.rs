@@ -2,31 +2,40 @@
 //!
 //! Unlike Kafka, the answer waits until the topics are served, and the request's timeout never cuts it short.
 
-use bobbin_cluster::{NewTopic, Refusal, Topic};
-use bobbin_protocol::Str;
+use bobbin_cluster::{NewTopic, Operation, Refusal, ResourceType, Topic};
 use bobbin_protocol::messages::create_topics_request::CreatableTopic;
 use bobbin_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
 use bobbin_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
+use bobbin_protocol::{ErrorCode, Str};
 use bobbin_settings::{Described, describe_topic};
-use bobbin_shard::controller;
 
+use super::deny_each;
 use crate::api::{Call, view};
+use crate::quota::Excess;
 
 /// Asks for the broker's default count of partitions or replicas.
 const DEFAULT: i16 = -1;
 const FIRST_VERSION_WITH_CONFIGS: i16 = 5;
+/// Older clients are only slowed down (KIP-599).
+const FIRST_VERSION_REFUSED_BY_QUOTA: i16 = 6;
 
-pub(super) async fn handle(call: Call, request: CreateTopicsRequest) -> CreateTopicsResponse {
+pub(super) async fn handle(call: Call, mut request: CreateTopicsRequest) -> CreateTopicsResponse {
+    let may_create_any = call.may_everywhere(Operation::Create);
+    let may_create = |name: &str| may_create_any || call.may(Operation::Create, ResourceType::Topic, name);
+    let denied = request.topics.extract_if(.., |topic| !may_create(&topic.name));
+    let denied = deny_each(denied.map(|topic| topic.name), "Authorization failed.");
     let names: Vec<Str> = request.topics.iter().map(|topic| topic.name.clone()).collect();
     let topics = request.topics.into_iter().map(|topic| new_topic(&call, topic)).collect();
     let answer = |(name, result)| match result {
         Ok(topic) => created(&call, topic),
         Err(refusal) => refused(name, view::explained(&call, refusal)),
     };
-    let topics = match controller::create_topics(&call.shard, topics, request.validate_only).await {
+    let excess = Excess::refused_if(call.version >= FIRST_VERSION_REFUSED_BY_QUOTA);
+    let mut topics: Vec<_> = match call.meter.create_topics(&call.shard, topics, request.validate_only, excess).await {
         Ok(results) => results.into_iter().map(answer).collect(),
         Err(refusal) => names.into_iter().map(|name| refused(name, refusal.clone())).collect(),
     };
+    topics.extend(denied.into_iter().map(|(name, refusal)| refused(name, refusal)));
     CreateTopicsResponse { topics, ..CreateTopicsResponse::default() }
 }
 
@@ -43,6 +52,15 @@ fn new_topic(call: &Call, topic: CreatableTopic) -> NewTopic {
 }
 
 fn created(call: &Call, topic: Topic) -> CreatableTopicResult {
+    let bare = CreatableTopicResult {
+        name: topic.name.clone(),
+        topic_id: topic.id.0,
+        error_message: None,
+        ..Default::default()
+    };
+    if !call.may_quietly(Operation::DescribeConfigs, ResourceType::Topic, &topic.name) {
+        return CreatableTopicResult { topic_config_error_code: ErrorCode::TOPIC_AUTHORIZATION_FAILED, ..bare };
+    }
     let mut configs = Vec::new();
     if call.version >= FIRST_VERSION_WITH_CONFIGS {
         configs.extend(describe_topic(&call.shard.settings.current(), &topic.configs).into_iter().map(config));
@@ -55,13 +73,10 @@ fn created(call: &Call, topic: Topic) -> CreatableTopicResult {
         }
     }
     CreatableTopicResult {
-        name: topic.name,
-        topic_id: topic.id.0,
-        error_message: None,
         num_partitions: topic.partitions.len() as i32,
         replication_factor: topic.partitions.first().map_or(0, |partition| partition.replicas.len() as i16),
         configs: Some(configs),
-        ..CreatableTopicResult::default()
+        ..bare
     }
 }
 

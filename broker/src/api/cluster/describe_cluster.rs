@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bobbin_cluster::{Broker, MemberView};
+use bobbin_cluster::{Broker, MemberView, Operation};
 use bobbin_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use bobbin_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 use bobbin_protocol::{ErrorCode, NodeId, Str};
@@ -19,6 +19,11 @@ const CONTROLLER_ENDPOINT: i8 = 2;
 const ELECTION_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) async fn handle(call: Call, request: DescribeClusterRequest) -> DescribeClusterResponse {
+    if call.client.listener.is_controller
+        && let Err(refusal) = call.require_on_cluster(Operation::Alter)
+    {
+        return refuse(refusal.code, refusal.message);
+    }
     let (controller_id, brokers) = match (request.endpoint_type, call.client.listener.is_controller) {
         (BROKER_ENDPOINT, false) => brokers(&call, request.include_fenced_brokers),
         (CONTROLLER_ENDPOINT, true) => controllers(&call).await,
@@ -33,7 +38,7 @@ pub(super) async fn handle(call: Call, request: DescribeClusterRequest) -> Descr
         cluster_id: Str::copy_from(&call.shard.identity.cluster_id),
         controller_id,
         brokers,
-        cluster_authorized_operations: view::cluster_operations(request.include_cluster_authorized_operations),
+        cluster_authorized_operations: call.cluster_operations(request.include_cluster_authorized_operations),
         ..DescribeClusterResponse::default()
     }
 }

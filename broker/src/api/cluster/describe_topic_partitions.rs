@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use bobbin_cluster::{Image, Topic, is_internal_topic};
+use bobbin_cluster::{Image, Operation, ResourceType, Topic, is_internal_topic};
 use bobbin_protocol::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition as PartitionAnswer,
     DescribeTopicPartitionsResponseTopic as TopicAnswer,
@@ -30,10 +30,18 @@ pub(super) async fn handle(call: Call, request: DescribeTopicPartitionsRequest) 
     };
     let most = call.shard.settings.get(&keys::MAX_REQUEST_PARTITION_SIZE_LIMIT);
     let limit = request.response_partition_limit.min(most).max(1) as usize;
-    match asked.is_empty() {
-        true => page(&call, &image, image.topics().map(|topic| &topic.name), &start, limit),
-        false => page(&call, &image, asked.into_iter(), &start, limit),
+    let is_due = |name: &&Str| **name >= start.topic_name;
+    if asked.is_empty() {
+        let names = image.topics().map(|topic| &topic.name).filter(is_due);
+        let shown = names.filter(|name| call.may_quietly(Operation::Describe, ResourceType::Topic, name));
+        return page(&call, &image, shown, &start, limit);
     }
+    let (shown, denied): (Vec<_>, Vec<_>) =
+        asked.into_iter().filter(is_due).partition(|name| call.may(Operation::Describe, ResourceType::Topic, name));
+    let mut response = page(&call, &image, shown.into_iter(), &start, limit);
+    let deny = |name| TopicAnswer { is_internal: false, ..failed(name, ErrorCode::TOPIC_AUTHORIZATION_FAILED) };
+    response.topics.extend(denied.into_iter().map(deny));
+    response
 }
 
 /// Describes up to `room` partitions of the topics with these sorted names, from `start` on.
@@ -45,14 +53,14 @@ fn page<'a>(
     mut room: usize,
 ) -> DescribeTopicPartitionsResponse {
     let mut response = DescribeTopicPartitionsResponse::default();
-    for name in names.skip_while(|name| **name < start.topic_name) {
+    for name in names {
         let resume_at = |index: usize| Some(Cursor { topic_name: name.clone(), partition_index: index as i32 });
         if room == 0 {
             response.next_cursor = resume_at(0);
             break;
         }
         let Some(topic) = image.topic(name) else {
-            let topic_authorized_operations = view::topic_operations(true);
+            let topic_authorized_operations = call.operations(ResourceType::Topic, name);
             response.topics.push(TopicAnswer { topic_authorized_operations, ..failed(name, view::absence(name)) });
             continue;
         };
@@ -94,7 +102,7 @@ fn describe(call: &Call, image: &Image, topic: &Topic, indexes: Range<usize>) ->
         topic_id: topic.id.0,
         is_internal: topic.is_internal(),
         partitions: partitions.collect(),
-        topic_authorized_operations: view::topic_operations(true),
+        topic_authorized_operations: call.operations(ResourceType::Topic, &topic.name),
     }
 }
 

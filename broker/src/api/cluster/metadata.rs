@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use bobbin_cluster::{Broker, Image, Topic, is_internal_topic};
+use bobbin_cluster::{Broker, Image, Operation, ResourceType, Topic, is_internal_topic};
 use bobbin_protocol::messages::metadata_request::MetadataRequestTopic;
 use bobbin_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
@@ -13,11 +13,11 @@ use bobbin_protocol::messages::metadata_response::{
 use bobbin_protocol::messages::{MetadataRequest, MetadataResponse};
 use bobbin_protocol::{ErrorCode, PartitionId, Str, TopicId, Uuid};
 use bobbin_settings::keys;
-use bobbin_shard::controller;
 use bobbin_shard::waiting::within;
 
 use crate::api::Call;
 use crate::api::controller::AUTO_CREATION_PATIENCE;
+use crate::api::rights::NOT_ASKED;
 use crate::api::view::{self, PartitionView};
 
 /// Versions 10 and 11 have the fields for it, but Kafka never served them.
@@ -29,19 +29,20 @@ pub(super) async fn handle(call: Call, request: MetadataRequest) -> MetadataResp
     let view = View {
         call: &call,
         image: &image,
-        operations: view::topic_operations(request.include_topic_authorized_operations),
+        shows_operations: request.include_topic_authorized_operations,
+        creates: request.allow_auto_topic_creation && call.shard.settings.get(&keys::AUTO_CREATE_TOPICS_ENABLE),
     };
     let by_id = |topic: &MetadataRequestTopic| topic.topic_id != Uuid::ZERO;
     // Version 0 has no null, and asks for all topics with an empty list.
     let topics = match request.topics.filter(|topics| call.version > 0 || !topics.is_empty()) {
-        None => image.topics().map(|topic| view.describe(topic)).collect(),
+        None => view.all(),
         Some(asked) if call.version < FIRST_VERSION_BY_ID && asked.iter().any(|t| by_id(t) || t.name.is_none()) => {
             return refuse(asked);
         }
         Some(asked) if asked.iter().any(by_id) => view.by_id(&asked),
         Some(asked) => {
             let topics = view.by_name(asked);
-            if request.allow_auto_topic_creation {
+            if view.creates {
                 create_unknown(&call, &topics).await;
             }
             topics
@@ -53,7 +54,7 @@ pub(super) async fn handle(call: Call, request: MetadataRequest) -> MetadataResp
         cluster_id: Some(image.cluster_id.clone()),
         controller_id: view::controller_id(&call, &image),
         topics,
-        cluster_authorized_operations: view::cluster_operations(request.include_cluster_authorized_operations),
+        cluster_authorized_operations: call.cluster_operations(request.include_cluster_authorized_operations),
         ..MetadataResponse::default()
     }
 }
@@ -61,9 +62,9 @@ pub(super) async fn handle(call: Call, request: MetadataRequest) -> MetadataResp
 async fn create_unknown(call: &Call, topics: &[MetadataResponseTopic]) {
     let unknown = topics.iter().filter(|topic| topic.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
     let names: Vec<Str> = unknown.filter_map(|topic| topic.name.clone()).collect();
-    if !names.is_empty() && call.shard.settings.get(&keys::AUTO_CREATE_TOPICS_ENABLE) {
+    if !names.is_empty() {
         // A refusal is logged, and the answer is "unknown" either way.
-        within(&call.shard.env, AUTO_CREATION_PATIENCE, controller::auto_create_topics(&call.shard, names)).await;
+        within(&call.shard.env, AUTO_CREATION_PATIENCE, call.meter.auto_create_topics(&call.shard, names)).await;
     }
 }
 
@@ -97,21 +98,27 @@ fn dated(mut view: PartitionView, version: i16) -> PartitionView {
 struct View<'a> {
     call: &'a Call,
     image: &'a Image,
-    operations: i32,
+    shows_operations: bool,
+    /// Whether a name that no topic has asks for one to be made.
+    creates: bool,
 }
 
 impl View<'_> {
+    fn all(&self) -> Vec<MetadataResponseTopic> {
+        let topics = self.image.topics();
+        let shown = topics.filter(|topic| self.call.may_quietly(Operation::Describe, ResourceType::Topic, &topic.name));
+        shown.map(|topic| self.describe(topic)).collect()
+    }
+
     /// Kafka ignores the names in a request that has any id.
     fn by_id(&self, asked: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
         let ids: BTreeSet<Uuid> = asked.iter().map(|topic| topic.topic_id).filter(|id| *id != Uuid::ZERO).collect();
+        let nameless =
+            |error_code, topic_id| MetadataResponseTopic { error_code, name: None, topic_id, ..Default::default() };
         let answer = |topic_id| match self.image.topic_by_id(TopicId(topic_id)) {
-            Some(topic) => self.describe(topic),
-            None => MetadataResponseTopic {
-                error_code: ErrorCode::UNKNOWN_TOPIC_ID,
-                name: None,
-                topic_id,
-                ..MetadataResponseTopic::default()
-            },
+            Some(topic) if self.may_describe(&topic.name) => self.describe(topic),
+            Some(_) => nameless(ErrorCode::TOPIC_AUTHORIZATION_FAILED, topic_id),
+            None => nameless(ErrorCode::UNKNOWN_TOPIC_ID, topic_id),
         };
         ids.into_iter().map(answer).collect()
     }
@@ -119,17 +126,37 @@ impl View<'_> {
     fn by_name(&self, asked: Vec<MetadataRequestTopic>) -> Vec<MetadataResponseTopic> {
         let mut seen = BTreeSet::new();
         let names = asked.into_iter().map(|topic| topic.name.unwrap_or_default());
+        let denied = |name, is_internal| MetadataResponseTopic {
+            error_code: ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+            name: Some(name),
+            is_internal,
+            ..MetadataResponseTopic::default()
+        };
         let answer = |name: Str| match self.image.topic(&name) {
+            _ if !self.may_describe(&name) => denied(name, false),
             Some(topic) => self.describe(topic),
+            None if self.creates && !self.may_create(&name) => denied(name.clone(), is_internal_topic(&name)),
             None => MetadataResponseTopic {
                 error_code: view::absence(&name),
                 is_internal: is_internal_topic(&name),
+                topic_authorized_operations: self.operations(&name),
                 name: Some(name),
-                topic_authorized_operations: self.operations,
                 ..MetadataResponseTopic::default()
             },
         };
         names.filter(|name| seen.insert(name.clone())).map(answer).collect()
+    }
+
+    fn may_describe(&self, name: &str) -> bool {
+        self.call.may(Operation::Describe, ResourceType::Topic, name)
+    }
+
+    fn may_create(&self, name: &str) -> bool {
+        self.call.may_everywhere(Operation::Create) || self.call.may(Operation::Create, ResourceType::Topic, name)
+    }
+
+    fn operations(&self, name: &str) -> i32 {
+        if self.shows_operations { self.call.operations(ResourceType::Topic, name) } else { NOT_ASKED }
     }
 
     fn describe(&self, topic: &Topic) -> MetadataResponseTopic {
@@ -152,7 +179,7 @@ impl View<'_> {
             topic_id: topic.id.0,
             is_internal: topic.is_internal(),
             partitions: partitions.collect(),
-            topic_authorized_operations: self.operations,
+            topic_authorized_operations: self.operations(&topic.name),
         }
     }
 }

@@ -1,12 +1,12 @@
 //! AlterConfigs, versions 0 to 2, and IncrementalAlterConfigs, versions 0 and 1.
 //!
 //! Differences from Kafka: the answer waits until every shard of this node runs by the new settings; a broker setting that is
-//! unknown, that would have no effect or that concerns listeners is refused; and so are the settings of share and
+//! unknown, that would have no effect or that adds or removes listeners is refused; and so are the settings of share and
 //! streams groups, and client metrics.
 
 use std::collections::{HashMap, HashSet};
 
-use bobbin_cluster::{Alteration, ConfigOwner, Refusal};
+use bobbin_cluster::{Alteration, ConfigOwner, Operation, Refusal};
 use bobbin_protocol::messages::{
     AlterConfigsRequest, AlterConfigsResponse, IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
     alter_configs_response, incremental_alter_configs_response,
@@ -16,7 +16,9 @@ use bobbin_settings::Edit;
 use bobbin_shard::controller;
 
 use super::loggers;
-use super::resource::{BROKER, BROKER_LOGGER, GROUP, TOPIC, identity, invalid, is_this_node, node_id, unserved};
+use super::resource::{
+    BROKER, BROKER_LOGGER, GROUP, TOPIC, authorize, identity, invalid, is_this_node, node_id, unserved,
+};
 use crate::api::Call;
 
 const SET: i8 = 0;
@@ -87,16 +89,23 @@ async fn alter(call: &Call, resources: Vec<Resource>, validate_only: bool) -> Ve
         };
         match routed {
             Ok(Some(alteration)) => {
-                places.push(place);
-                alterations.push(alteration);
+                results[place] = call.client.security.vet(&call.shard, &alteration).await;
+                if results[place].is_ok() {
+                    places.push(place);
+                    alterations.push(alteration);
+                }
             }
             Ok(None) => {}
             Err(refusal) => results[place] = Err(refusal),
         }
     }
+    let is_for_this_node = alterations.iter().any(|it| it.owner == ConfigOwner::Node(Some(call.shard.node)));
     let decided = controller::alter_configs(&call.shard, alterations, validate_only).await;
     for (place, result) in places.into_iter().zip(decided) {
         results[place] = result;
+    }
+    if is_for_this_node && !validate_only {
+        call.client.security.reload(&call.shard).await;
     }
     let outcome = |(resource, result)| match result {
         Ok(()) => (resource, ErrorCode::NONE, None),
@@ -108,6 +117,10 @@ async fn alter(call: &Call, resources: Vec<Resource>, validate_only: bool) -> Ve
 /// What the controller must decide. Log levels are this node's own, so they change on the spot.
 fn route(call: &Call, resource: &Resource, validate_only: bool) -> Result<Option<Alteration>, Refusal> {
     let edits = edits(&resource.operations)?;
+    let is_controllers_log =
+        resource.kind == BROKER_LOGGER && !resource.replaces_all && call.client.listener.is_controller;
+    let operation = if is_controllers_log { Operation::ClusterAction } else { Operation::AlterConfigs };
+    authorize(call, operation, resource.kind, &resource.name)?;
     let owner = match (resource.kind, &*resource.name) {
         (TOPIC, _) => ConfigOwner::Topic(resource.name.clone()),
         (BROKER, "") => ConfigOwner::Node(None),

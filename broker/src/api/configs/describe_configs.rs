@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use bobbin_cluster::{Refusal, check_topic_name};
+use bobbin_cluster::{Operation, Refusal, check_topic_name};
 use bobbin_protocol::messages::describe_configs_request::{DescribeConfigsRequest, DescribeConfigsResource};
 use bobbin_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResponse, DescribeConfigsResult, DescribeConfigsSynonym,
@@ -14,7 +14,7 @@ use bobbin_protocol::{ErrorCode, Str};
 use bobbin_settings::{Described, Synonym, describe_broker, describe_cluster_defaults, describe_group, describe_topic};
 
 use super::loggers;
-use super::resource::{BROKER, BROKER_LOGGER, GROUP, TOPIC, identity, invalid, is_this_node, unserved};
+use super::resource::{BROKER, BROKER_LOGGER, GROUP, TOPIC, authorize, identity, invalid, is_this_node, unserved};
 use crate::api::Call;
 
 /// Five bytes of request ask for tens of KiB of answer, so repeats would let a small request exhaust memory.
@@ -47,6 +47,7 @@ fn describe(
     request: &DescribeConfigsRequest,
     resource: &DescribeConfigsResource,
 ) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
+    authorize(call, Operation::DescribeConfigs, resource.resource_type, &resource.resource_name)?;
     let broker = call.shard.settings.current();
     let settings = match (resource.resource_type, &*resource.resource_name) {
         (TOPIC, name) => {

@@ -2,6 +2,7 @@
 //!
 //! Difference from Kafka: there are no client metrics subscriptions, so none is ever listed.
 
+use bobbin_cluster::Operation;
 use bobbin_protocol::messages::list_config_resources_response::ConfigResource;
 use bobbin_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 use bobbin_protocol::{ErrorCode, Str};
@@ -12,6 +13,9 @@ use crate::api::Call;
 const KINDS: &[i8] = &[GROUP, CLIENT_METRICS, BROKER_LOGGER, BROKER, TOPIC];
 
 pub(super) async fn handle(call: Call, request: ListConfigResourcesRequest) -> ListConfigResourcesResponse {
+    if let Err(refusal) = call.require_on_cluster(Operation::DescribeConfigs) {
+        return ListConfigResourcesResponse { error_code: refusal.code, ..Default::default() };
+    }
     let wanted = match &request.resource_types[..] {
         _ if call.version == 0 => &[CLIENT_METRICS],
         [] => KINDS,

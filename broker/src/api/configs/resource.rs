@@ -1,9 +1,10 @@
 //! How requests name what has settings.
 
-use bobbin_cluster::Refusal;
+use bobbin_cluster::{Operation, Refusal, ResourceType};
 use bobbin_protocol::ErrorCode;
 
 use crate::api::Call;
+use crate::api::rights::denial;
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
@@ -15,6 +16,17 @@ pub(super) const GROUP: i8 = 32;
 pub(super) fn identity(kind: i8, name: &str) -> (i8, Result<i32, &str>) {
     let id = name.parse().ok().filter(|_| matches!(kind, BROKER | BROKER_LOGGER));
     (kind, id.ok_or(name))
+}
+
+/// A topic's or a group's settings need a right on it, and all others one on the cluster.
+pub(super) fn authorize(call: &Call, operation: Operation, kind: i8, name: &str) -> Result<(), Refusal> {
+    let on = |kind| if call.may(operation, kind, name) { Ok(()) } else { Err(denial(kind)) };
+    match kind {
+        TOPIC => on(ResourceType::Topic),
+        GROUP => on(ResourceType::Group),
+        BROKER | BROKER_LOGGER | CLIENT_METRICS => call.require_on_cluster(operation),
+        _ => Err(unserved(kind)),
+    }
 }
 
 /// The answer for a type of resource that has no settings here.

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use bobbin_cluster::{Operation, ResourceType};
 use bobbin_protocol::messages::delete_groups_response::DeletableGroupResult;
 use bobbin_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 use bobbin_protocol::{ErrorCode, Str};
@@ -24,6 +25,10 @@ pub(super) async fn handle(call: Call, request: DeleteGroupsRequest) -> DeleteGr
 }
 
 async fn delete(call: &Call, group_id: Str) -> DeletableGroupResult {
-    let error_code = groups::delete(&call.shard, group_id.clone()).await.err().unwrap_or(ErrorCode::NONE);
+    let outcome = async {
+        call.require(Operation::Delete, ResourceType::Group, &group_id)?;
+        groups::delete(&call.shard, group_id.clone()).await
+    };
+    let error_code = outcome.await.err().unwrap_or(ErrorCode::NONE);
     DeletableGroupResult { group_id, error_code, error_message: None }
 }

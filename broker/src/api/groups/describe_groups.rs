@@ -4,12 +4,12 @@
 
 use std::collections::BTreeSet;
 
+use bobbin_cluster::{Operation, ResourceType};
 use bobbin_protocol::messages::describe_groups_response::DescribedGroup;
 use bobbin_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 use bobbin_protocol::{ErrorCode, Str};
 use bobbin_shard::groups;
 
-use super::GROUP_OPERATIONS;
 use crate::api::Call;
 
 /// From this version an unknown group is an error, and not only Dead (KIP-1043).
@@ -21,7 +21,7 @@ pub(super) async fn handle(call: Call, request: DescribeGroupsRequest) -> Descri
     for group_id in request.groups.into_iter().filter(|group_id| seen.insert(group_id.clone())) {
         let mut group = describe(&call, group_id).await;
         if request.include_authorized_operations && !group.error_code.is_error() {
-            group.authorized_operations = GROUP_OPERATIONS;
+            group.authorized_operations = call.operations(ResourceType::Group, &group.group_id);
         }
         groups.push(group);
     }
@@ -29,6 +29,9 @@ pub(super) async fn handle(call: Call, request: DescribeGroupsRequest) -> Descri
 }
 
 async fn describe(call: &Call, group_id: Str) -> DescribedGroup {
+    if let Err(error_code) = call.require(Operation::Describe, ResourceType::Group, &group_id) {
+        return DescribedGroup { error_code, group_id, ..Default::default() };
+    }
     let dead = |group_id| DescribedGroup { group_id, group_state: Str::from("Dead"), ..Default::default() };
     match groups::describe(&call.shard, group_id.clone()).await {
         Ok(Ok(group)) => group,

@@ -3,7 +3,7 @@
 //! Unlike Kafka, the request that creates `__consumer_offsets` or `__transaction_state` waits for it, rather than being
 //! told to try again. Share groups have no coordinator, and get UNSUPPORTED_VERSION with a message that says so.
 
-use bobbin_cluster::{Broker, Image, OFFSETS_TOPIC, Partition, TRANSACTIONS_TOPIC};
+use bobbin_cluster::{Broker, Image, OFFSETS_TOPIC, Operation, Partition, ResourceType, TRANSACTIONS_TOPIC};
 use bobbin_protocol::messages::find_coordinator_response::Coordinator;
 use bobbin_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use bobbin_protocol::{ErrorCode, Str};
@@ -11,6 +11,7 @@ use bobbin_shard::{groups, transactions};
 
 use crate::api::Call;
 use crate::api::controller::ensure_internal_topic;
+use crate::api::rights::denial;
 
 /// From this version a request holds a list of keys (KIP-699).
 const BATCHED_VERSION: i16 = 4;
@@ -26,20 +27,45 @@ struct Refusal(ErrorCode, Str);
 type HomeOf = for<'a> fn(&'a Image, &str) -> Option<&'a Partition>;
 
 pub(super) async fn handle(call: Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
-    let prepared = prepare(&call, request.key_type).await;
+    if call.version >= BATCHED_VERSION {
+        let coordinators = find(&call, request.key_type, request.coordinator_keys).await;
+        return FindCoordinatorResponse { coordinators, ..Default::default() };
+    }
+    let found = find(&call, request.key_type, vec![request.key]).await.remove(0);
+    let Coordinator { error_code, error_message, node_id, host, port, .. } = found;
+    FindCoordinatorResponse { error_code, error_message, node_id, host, port, ..Default::default() }
+}
+
+/// Gives one answer for each key.
+async fn find(call: &Call, key_type: i8, keys: Vec<Str>) -> Vec<Coordinator> {
+    let verdicts: Vec<_> = keys.iter().map(|key| authorize(call, key_type, key)).collect();
+    // A client without rights must not be the cause of a new topic.
+    let prepared = match verdicts.first() {
+        Some(Err(denied)) if verdicts.iter().all(Result::is_err) => Err(denied.clone()),
+        _ => prepare(call, key_type).await,
+    };
     let image = call.shard.metadata.image();
-    let find = |key: Str| match prepared.clone().and_then(|home_of| locate(&call, &image, home_of(&image, &key))) {
+    let answer = |(key, verdict): (Str, Result<(), Refusal>)| match verdict
+        .and(prepared.clone())
+        .and_then(|home_of| locate(call, &image, home_of(&image, &key)))
+    {
         Ok(found) => Coordinator { key, ..found },
         Err(Refusal(error_code, message)) => {
             Coordinator { key, node_id: -1, host: Str::default(), port: -1, error_code, error_message: Some(message) }
         }
     };
-    if call.version >= BATCHED_VERSION {
-        let coordinators = request.coordinator_keys.into_iter().map(find).collect();
-        return FindCoordinatorResponse { coordinators, ..Default::default() };
-    }
-    let Coordinator { error_code, error_message, node_id, host, port, .. } = find(request.key);
-    FindCoordinatorResponse { error_code, error_message, node_id, host, port, ..Default::default() }
+    keys.into_iter().zip(verdicts).map(answer).collect()
+}
+
+fn authorize(call: &Call, key_type: i8, key: &str) -> Result<(), Refusal> {
+    let describe = |kind| if call.may(Operation::Describe, kind, key) { Ok(()) } else { Err(denial(kind)) };
+    let verdict = match key_type {
+        GROUP_KEY => describe(ResourceType::Group),
+        TRANSACTION_KEY => describe(ResourceType::TransactionalId),
+        SHARE_KEY => call.require_on_cluster(Operation::ClusterAction),
+        _ => Ok(()),
+    };
+    verdict.map_err(|denied| Refusal(denied.code, denied.message.into()))
 }
 
 /// Makes sure that keys of this type have somewhere to go.

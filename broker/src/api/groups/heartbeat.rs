@@ -4,12 +4,12 @@ use bobbin_protocol::ErrorCode;
 use bobbin_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 use bobbin_shard::groups;
 
-use super::require_name;
+use super::admit_member;
 use crate::api::Call;
 
 pub(super) async fn handle(call: Call, request: HeartbeatRequest) -> HeartbeatResponse {
     let outcome = async {
-        require_name(&request.group_id)?;
+        admit_member(&call, &request.group_id)?;
         groups::heartbeat(&call.shard, request).await
     };
     let error_code = match outcome.await {

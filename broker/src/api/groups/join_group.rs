@@ -6,13 +6,13 @@
 use bobbin_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use bobbin_shard::groups;
 
-use super::require_name;
+use super::admit_member;
 use crate::api::Call;
 
 pub(super) async fn handle(call: Call, request: JoinGroupRequest) -> JoinGroupResponse {
     let member_id = request.member_id.clone();
     let outcome = async {
-        require_name(&request.group_id)?;
+        admit_member(&call, &request.group_id)?;
         groups::join(&call.shard, request, call.version, call.client_id, call.client.address.ip()).await
     };
     let refusal = |error_code| JoinGroupResponse { error_code, member_id, protocol_name: None, ..Default::default() };

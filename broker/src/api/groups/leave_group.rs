@@ -6,7 +6,7 @@ use bobbin_protocol::messages::leave_group_response::MemberResponse;
 use bobbin_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 use bobbin_shard::groups;
 
-use super::require_name;
+use super::admit_member;
 use crate::api::Call;
 
 /// From this version a request holds a list of members, each with its own error (KIP-345).
@@ -22,7 +22,7 @@ pub(super) async fn handle(call: Call, request: LeaveGroupRequest) -> LeaveGroup
 }
 
 async fn leave(call: &Call, request: LeaveGroupRequest) -> Result<Vec<MemberResponse>, ErrorCode> {
-    require_name(&request.group_id)?;
+    admit_member(call, &request.group_id)?;
     let leavers = if call.version >= BATCHED_VERSION {
         request.members
     } else {

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 
+use bobbin_cluster::{Operation, ResourceType};
 use bobbin_protocol::Str;
 use bobbin_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 use bobbin_shard::groups;
@@ -19,6 +20,9 @@ pub(super) async fn handle(call: Call, request: ListGroupsRequest) -> ListGroups
         Ok(mut groups) => {
             let (states, types) = (Filter::new(&request.states_filter), Filter::new(&request.types_filter));
             groups.retain(|group| states.admits(&group.group_state) && types.admits(&group.group_type));
+            if !call.may_everywhere(Operation::Describe) {
+                groups.retain(|group| call.may_quietly(Operation::Describe, ResourceType::Group, &group.group_id));
+            }
             ListGroupsResponse { groups, ..Default::default() }
         }
         Err(error_code) => ListGroupsResponse { error_code, ..Default::default() },

@@ -5,22 +5,26 @@
 
 use std::collections::BTreeSet;
 
+use bobbin_cluster::{Operation, ResourceType};
 use bobbin_protocol::ErrorCode;
 use bobbin_protocol::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
 };
 use bobbin_protocol::messages::offset_fetch_response::{
-    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions, OffsetFetchResponseTopic,
+    OffsetFetchResponseTopics,
 };
 use bobbin_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 use bobbin_shard::groups;
 
 use crate::api::Call;
+use crate::api::rights::take_refused;
 
 /// Before this version, a response has no error of its own.
 const TOP_LEVEL_ERROR_VERSION: i16 = 2;
 /// From this version a request holds a list of groups (KIP-709).
 const BATCHED_VERSION: i16 = 8;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 
 pub(super) async fn handle(call: Call, request: OffsetFetchRequest) -> OffsetFetchResponse {
     if call.version < BATCHED_VERSION {
@@ -30,7 +34,7 @@ pub(super) async fn handle(call: Call, request: OffsetFetchRequest) -> OffsetFet
     let mut answers = Vec::new();
     for group in request.groups.into_iter().filter(|group| seen.insert(group.group_id.clone())) {
         let group_id = group.group_id.clone();
-        answers.push(match groups::fetch_offsets(&call.shard, group, call.version, request.require_stable).await {
+        answers.push(match fetch(&call, group, request.require_stable).await {
             Ok(topics) => OffsetFetchResponseGroup { group_id, topics, error_code: ErrorCode::NONE },
             Err(error_code) => OffsetFetchResponseGroup { group_id, topics: Vec::new(), error_code },
         });
@@ -41,13 +45,34 @@ pub(super) async fn handle(call: Call, request: OffsetFetchRequest) -> OffsetFet
 async fn fetch_one(call: &Call, request: OffsetFetchRequest) -> OffsetFetchResponse {
     let topics = request.topics.as_ref().map(|topics| topics.iter().map(as_batched).collect());
     let group = OffsetFetchRequestGroup { group_id: request.group_id, topics, ..Default::default() };
-    let (error_code, topics) =
-        match groups::fetch_offsets(&call.shard, group, call.version, request.require_stable).await {
-            Ok(topics) => (ErrorCode::NONE, topics.into_iter().map(as_single).collect()),
-            Err(code) if call.version >= TOP_LEVEL_ERROR_VERSION => (code, Vec::new()),
-            Err(code) => (code, request.topics.into_iter().flatten().map(|topic| refused(topic, code)).collect()),
-        };
+    let (error_code, topics) = match fetch(call, group, request.require_stable).await {
+        Ok(topics) => (ErrorCode::NONE, topics.into_iter().map(as_single).collect()),
+        Err(code) if call.version >= TOP_LEVEL_ERROR_VERSION => (code, Vec::new()),
+        Err(code) => {
+            (code, request.topics.iter().flatten().map(|topic| as_single(refused(&as_batched(topic), code))).collect())
+        }
+    };
     OffsetFetchResponse { error_code, topics, ..Default::default() }
+}
+
+/// A client that asks for all of a group's offsets is shown only those of the topics that it may describe.
+async fn fetch(
+    call: &Call,
+    mut group: OffsetFetchRequestGroup,
+    require_stable: bool,
+) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
+    call.require(Operation::Describe, ResourceType::Group, &group.group_id)?;
+    let judge = |topic: &OffsetFetchRequestTopics| {
+        let id = (call.version >= FIRST_VERSION_WITH_TOPIC_IDS).then_some(topic.topic_id);
+        call.require_on_topic(Operation::Describe, &topic.name, id)
+    };
+    let denied = group.topics.as_mut().map(|named| take_refused(named, judge, refused));
+    let mut topics = groups::fetch_offsets(&call.shard, group, call.version, require_stable).await?;
+    match denied {
+        Some(denied) => topics.extend(denied),
+        None => topics.retain(|topic| call.may_quietly(Operation::Describe, ResourceType::Topic, &topic.name)),
+    }
+    Ok(topics)
 }
 
 fn as_batched(topic: &OffsetFetchRequestTopic) -> OffsetFetchRequestTopics {
@@ -66,12 +91,12 @@ fn as_single(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
     OffsetFetchResponseTopic { name: topic.name, partitions: partitions.collect() }
 }
 
-fn refused(topic: OffsetFetchRequestTopic, error_code: ErrorCode) -> OffsetFetchResponseTopic {
-    let partitions = topic.partition_indexes.into_iter().map(|partition_index| OffsetFetchResponsePartition {
+fn refused(topic: &OffsetFetchRequestTopics, error_code: ErrorCode) -> OffsetFetchResponseTopics {
+    let partitions = topic.partition_indexes.iter().map(|&partition_index| OffsetFetchResponsePartitions {
         partition_index,
         committed_offset: -1,
         error_code,
         ..Default::default()
     });
-    OffsetFetchResponseTopic { name: topic.name, partitions: partitions.collect() }
+    OffsetFetchResponseTopics { name: topic.name.clone(), topic_id: topic.topic_id, partitions: partitions.collect() }
 }

@@ -4,7 +4,7 @@ use bobbin_protocol::ErrorCode;
 use bobbin_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 use bobbin_shard::groups;
 
-use super::require_name;
+use super::admit_member;
 use crate::api::Call;
 
 /// From this version a member must say which protocol it believes the group to use (KIP-559).
@@ -18,7 +18,7 @@ async fn sync(call: Call, request: SyncGroupRequest) -> Result<SyncGroupResponse
     if call.version >= NAMED_PROTOCOL_VERSION && (request.protocol_type.is_none() || request.protocol_name.is_none()) {
         return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
     }
-    require_name(&request.group_id)?;
+    admit_member(&call, &request.group_id)?;
     groups::sync(&call.shard, request).await.map_err(|code| match code {
         // Clients do not expect this code from a sync. Joining again is what they would have to do.
         ErrorCode::COORDINATOR_LOAD_IN_PROGRESS => ErrorCode::REBALANCE_IN_PROGRESS,

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use bobbin_cluster::Operation;
 use bobbin_protocol::ErrorCode;
 use bobbin_protocol::messages::alter_replica_log_dirs_response::{
     AlterReplicaLogDirPartitionResult, AlterReplicaLogDirTopicResult,
@@ -21,7 +22,7 @@ use crate::api::Call;
 
 pub(super) async fn handle(call: Call, request: AlterReplicaLogDirsRequest) -> AlterReplicaLogDirsResponse {
     let mut moves = Vec::new();
-    let mut results = plan(&call.shard, &request, &mut moves);
+    let mut results = plan(&call, &request, &mut moves);
     let answers = call.shard.peers.scatter(moves.into_iter().map(|it| (it.0.shard, it)).collect(), start_move).await;
     let asked = results.iter_mut().flat_map(|topic| &mut topic.partitions).filter(|it| !it.error_code.is_error());
     for (result, answer) in asked.zip(answers) {
@@ -32,13 +33,15 @@ pub(super) async fn handle(call: Call, request: AlterReplicaLogDirsRequest) -> A
 
 /// Adds what the partitions' shards must do to `moves`, and gives the reply with those partitions still blank.
 fn plan(
-    shard: &Shard,
+    call: &Call,
     request: &AlterReplicaLogDirsRequest,
     moves: &mut Vec<(Route, PathBuf)>,
 ) -> Vec<AlterReplicaLogDirTopicResult> {
-    let image = shard.metadata.image();
+    let permitted = call.require_on_cluster(Operation::Alter).map_err(|refusal| refusal.code);
+    let (shard, image) = (&call.shard, call.shard.metadata.image());
     let roots: BTreeMap<_, _> = shard.settings.log_dirs().into_iter().map(|root| (public_name(&root), root)).collect();
     let mut ask = |name: &str, index, path: &str| {
+        permitted?;
         let root = roots.get(path).ok_or(ErrorCode::LOG_DIR_NOT_FOUND)?;
         let topic = image.topic(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
         moves.push((Route::to_replica(topic, index, shard.node).map_err(dated)?, root.clone()));

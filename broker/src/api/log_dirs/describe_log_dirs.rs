@@ -9,7 +9,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
-use bobbin_cluster::Image;
+use bobbin_cluster::{Image, Operation};
 use bobbin_protocol::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
 };
@@ -22,6 +22,9 @@ use super::public_name;
 use crate::api::Call;
 
 pub(super) async fn handle(call: Call, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse {
+    if let Err(refusal) = call.require_on_cluster(Operation::Describe) {
+        return DescribeLogDirsResponse { error_code: refusal.code, ..Default::default() };
+    }
     let (dirs, image) = (usage(&call).await, call.shard.metadata.image());
     let wanted = wanted(&image, &request);
     let mut results = Vec::new();

@@ -10,8 +10,8 @@ use bobbin_protocol::messages::{AlterReplicaLogDirsRequest, DescribeLogDirsReque
 use super::{Api, api};
 
 pub(super) const APIS: &[Api] = &[
-    api!(AlterReplicaLogDirsRequest, alter_replica_log_dirs::handle),
-    api!(DescribeLogDirsRequest, describe_log_dirs::handle),
+    api!(AlterReplicaLogDirsRequest, alter_replica_log_dirs::handle, needs: [Alter on Cluster]),
+    api!(DescribeLogDirsRequest, describe_log_dirs::handle, needs: [Describe on Cluster]),
 ];
 
 /// The name by which clients know a data folder: absolute, with links left as they are.

@@ -2,7 +2,7 @@
 //!
 //! Unlike Kafka, the answer waits until the change is committed even if the request asks for less.
 
-use bobbin_cluster::Refusal;
+use bobbin_cluster::{Operation, Refusal};
 use bobbin_protocol::ErrorCode;
 use bobbin_protocol::messages::{AddRaftVoterRequest, AddRaftVoterResponse};
 use bobbin_settings::Address;
@@ -22,6 +22,7 @@ pub(super) async fn handle(call: Call, request: AddRaftVoterRequest) -> AddRaftV
 }
 
 async fn add(call: &Call, request: &AddRaftVoterRequest) -> Result<(), Refusal> {
+    call.require_on_cluster(Operation::Alter)?;
     let voter = voter(call, request.cluster_id.as_deref(), request.voter_id, request.voter_directory_id)?;
     let added = controller::add_voter(&call.shard, voter, address(call, request)?);
     within(&call.shard.env, patience(request.timeout_ms), added).await.unwrap_or_else(|| {

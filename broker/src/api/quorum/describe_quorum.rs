@@ -2,7 +2,7 @@
 //!
 //! Offsets count the entries of Bobbin's own metadata log, which grows only when something changes.
 
-use bobbin_cluster::{MemberView, QuorumView};
+use bobbin_cluster::{MemberView, Operation, QuorumView, Refusal};
 use bobbin_protocol::messages::describe_quorum_request as asked;
 use bobbin_protocol::messages::describe_quorum_response::{Listener, Node, PartitionData, ReplicaState, TopicData};
 use bobbin_protocol::messages::{DescribeQuorumRequest, DescribeQuorumResponse};
@@ -18,6 +18,9 @@ const METADATA_TOPIC: &str = "__cluster_metadata";
 const UNKNOWN: i64 = -1;
 
 pub(super) async fn handle(call: Call, request: DescribeQuorumRequest) -> DescribeQuorumResponse {
+    if let Err(refusal) = call.require_on_cluster(Operation::Describe) {
+        return refused(refusal);
+    }
     if !names_the_log_alone(&request) {
         let topics = request.topics.into_iter().map(unknown).collect();
         return DescribeQuorumResponse { topics, ..Default::default() };
@@ -28,11 +31,13 @@ pub(super) async fn handle(call: Call, request: DescribeQuorumRequest) -> Descri
             nodes: view.voters.iter().filter_map(|voter| node(voter, listener_name(&call))).collect(),
             ..Default::default()
         },
-        Err(refusal) => {
-            let (error_code, error_message) = verdict(Err(refusal));
-            DescribeQuorumResponse { error_code, error_message, ..Default::default() }
-        }
+        Err(refusal) => refused(refusal),
     }
+}
+
+fn refused(refusal: Refusal) -> DescribeQuorumResponse {
+    let (error_code, error_message) = verdict(Err(refusal));
+    DescribeQuorumResponse { error_code, error_message, ..Default::default() }
 }
 
 fn names_the_log_alone(request: &DescribeQuorumRequest) -> bool {

@@ -12,9 +12,9 @@ use bobbin_settings::keys;
 use super::{Api, Call, api};
 
 pub(super) const APIS: &[Api] = &[
-    api!(DescribeQuorumRequest, describe_quorum::handle),
-    api!(AddRaftVoterRequest, add_raft_voter::handle),
-    api!(RemoveRaftVoterRequest, remove_raft_voter::handle),
+    api!(DescribeQuorumRequest, describe_quorum::handle, needs: [Describe on Cluster]),
+    api!(AddRaftVoterRequest, add_raft_voter::handle, needs: [Alter on Cluster]),
+    api!(RemoveRaftVoterRequest, remove_raft_voter::handle, needs: [Alter on Cluster]),
 ];
 
 /// The listener by which controllers reach each other: the first of `controller.listener.names`.

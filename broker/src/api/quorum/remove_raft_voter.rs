@@ -1,6 +1,6 @@
 //! RemoveRaftVoter, version 0.
 
-use bobbin_cluster::Refusal;
+use bobbin_cluster::{Operation, Refusal};
 use bobbin_protocol::messages::{RemoveRaftVoterRequest, RemoveRaftVoterResponse};
 use bobbin_shard::controller;
 
@@ -14,6 +14,7 @@ pub(super) async fn handle(call: Call, request: RemoveRaftVoterRequest) -> Remov
 }
 
 async fn remove(call: &Call, request: &RemoveRaftVoterRequest) -> Result<(), Refusal> {
+    call.require_on_cluster(Operation::Alter)?;
     let voter = voter(call, request.cluster_id.as_deref(), request.voter_id, request.voter_directory_id)?;
     controller::remove_voter(&call.shard, voter).await
 }

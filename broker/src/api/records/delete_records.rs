@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use bobbin_cluster::Operation;
 use bobbin_protocol::messages::delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult};
 use bobbin_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 use bobbin_protocol::{ErrorCode, LeaderEpoch, Offset};
@@ -16,7 +17,7 @@ use bobbin_shard::waiting::within;
 use bobbin_shard::{PartitionError, Route, Shard};
 use futures_util::{StreamExt, stream};
 
-use super::{Lookup, by_name, route};
+use super::{Lookup, permitted, route};
 use crate::api::{Call, timeout};
 
 /// In a request, it stands for the high watermark.
@@ -32,12 +33,13 @@ pub(super) async fn handle(call: Call, request: DeleteRecordsRequest) -> DeleteR
     for topic in &request.topics {
         wanted.extend(topic.partitions.iter().map(|it| ((topic.name.clone(), it.partition_index), Offset(it.offset))));
     }
-    let (shard, image) = (&call.shard, &call.shard.metadata.image());
+    let (call, shard, image) = (&call, &call.shard, &call.shard.metadata.image());
     let deadline = shard.env.runtime.now() + timeout(request.timeout_ms);
     let mut answers = stream::iter(wanted)
         .map(|((name, index), offset)| async move {
             let limit = deadline.saturating_sub(shard.env.runtime.now());
-            let outcome = ask_owner(shard, by_name(image, &name), index, offset, limit).await;
+            let topic = permitted(call, Operation::Delete, image, &name);
+            let outcome = ask_owner(shard, topic, index, offset, limit).await;
             (name, result(index, outcome))
         })
         .buffered(PARTITIONS_AT_ONCE);

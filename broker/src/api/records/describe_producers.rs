@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use bobbin_cluster::{Image, check_topic_name};
+use bobbin_cluster::{Image, Operation, ResourceType, check_topic_name};
 use bobbin_protocol::messages::describe_producers_response::{PartitionResponse, ProducerState, TopicResponse};
 use bobbin_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
 use bobbin_protocol::{ErrorCode, LeaderEpoch, Str};
@@ -15,13 +15,15 @@ use bobbin_storage::producers::Producer;
 
 use super::{by_name, replica_route};
 use crate::api::Call;
+use crate::api::controller::verdict;
+use crate::api::rights::denial;
 
 pub(super) async fn handle(call: Call, request: DescribeProducersRequest) -> DescribeProducersResponse {
     let image = call.shard.metadata.image();
     let (mut questions, mut seen) = (Vec::new(), HashSet::new());
     let mut topics = Vec::with_capacity(request.topics.len());
     for topic in &request.topics {
-        let (refusal, found) = (refusal(&image, &topic.name), by_name(&image, &topic.name));
+        let (refusal, found) = (refusal(&call, &image, &topic.name), by_name(&image, &topic.name));
         let indexes = topic.partition_indexes.iter().filter(|&&index| seen.insert((&topic.name, index)));
         let partitions = indexes.map(|&partition_index| {
             let (error_code, error_message) = refusal.clone().unwrap_or_else(|| {
@@ -44,9 +46,12 @@ pub(super) async fn handle(call: Call, request: DescribeProducersRequest) -> Des
 }
 
 /// What is wrong with a topic as a whole.
-fn refusal(image: &Image, name: &str) -> Option<(ErrorCode, Option<Str>)> {
+fn refusal(call: &Call, image: &Image, name: &str) -> Option<(ErrorCode, Option<Str>)> {
     let (code, message) = match check_topic_name(name) {
         Err(problem) => (ErrorCode::INVALID_TOPIC_EXCEPTION, problem),
+        Ok(()) if !call.may(Operation::Read, ResourceType::Topic, name) => {
+            return Some(verdict(Err(denial(ResourceType::Topic))));
+        }
         Ok(()) => (by_name(image, name).err()?, "There is no such topic.".to_owned()),
     };
     Some((code, Some(message.into())))

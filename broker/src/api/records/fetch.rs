@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use bobbin_cluster::Broker;
+use bobbin_cluster::{Broker, Operation};
 use bobbin_protocol::messages::fetch_response::{
     AbortedTransaction, EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
 };
@@ -15,9 +15,11 @@ use bobbin_settings::keys;
 use bobbin_shard::fetch::{self, Found, Limits, Want};
 use bobbin_storage::Aborted;
 
-use super::fetch_session::{Entry, Session};
+use super::fetch_session::{Entry, Session, TopicKey};
 use super::hints::Hints;
-use super::{Lookup, READ_COMMITTED, by_id, by_name, nearest_replica, replica_route, route};
+use super::{
+    Lookup, READ_COMMITTED, by_id, by_name, nearest_replica, permitted, permitted_by_id, replica_route, route,
+};
 use crate::api::{Call, timeout};
 
 const FIRST_VERSION_WITH_STORAGE_ERRORS: i16 = 6;
@@ -40,7 +42,12 @@ pub(super) async fn handle(call: Call, request: FetchRequest) -> FetchResponse {
         Ok(session) => session,
         Err(error_code) => return FetchResponse { error_code, ..Default::default() },
     };
-    let answers = read(&call, &request, &session).await;
+    let Some(allowed_bytes) = call.meter.fetch_allowance() else {
+        // A throttled fetch tells of no partition, so it cannot open a session: that takes a full answer.
+        let session_id = if request.session_epoch > 0 { sessions.check_in(session) } else { 0 };
+        return FetchResponse { session_id, ..Default::default() };
+    };
+    let answers = read(&call, &request, &session, allowed_bytes).await;
     let responses = respond(&call, &request, &mut session, answers);
     let mut response = FetchResponse { session_id: sessions.check_in(session), responses, ..Default::default() };
     if call.version >= FIRST_VERSION_WITH_LEADER_HINTS {
@@ -69,7 +76,7 @@ fn add_leader_hints(call: &Call, response: &mut FetchResponse) {
 }
 
 /// Answers each of the session's entries, in their order.
-async fn read(call: &Call, request: &FetchRequest, session: &Session) -> Vec<Answer> {
+async fn read(call: &Call, request: &FetchRequest, session: &Session, allowed_bytes: usize) -> Vec<Answer> {
     let mut plans = plan(call, request, session.entries());
     if !request.rack_id.is_empty() && call.shard.settings.current().reads_from_nearest_rack() {
         // Boxed, so that other fetches do not pay for its state.
@@ -78,8 +85,9 @@ async fn read(call: &Call, request: &FetchRequest, session: &Session) -> Vec<Ans
     let mut wants: Vec<_> = plans.iter().filter_map(Plan::want).collect();
     let may_wait = !wants.is_empty() && plans.iter().all(Plan::lets_others_wait);
     let limits = Limits {
-        max_bytes: not_negative(request.max_bytes.min(call.shard.settings.get(&keys::FETCH_MAX_BYTES))),
-        min_bytes: not_negative(request.min_bytes),
+        max_bytes: not_negative(request.max_bytes.min(call.shard.settings.get(&keys::FETCH_MAX_BYTES)))
+            .min(allowed_bytes),
+        min_bytes: not_negative(request.min_bytes).min(allowed_bytes),
         max_wait: if may_wait { timeout(request.max_wait_ms) } else { Duration::ZERO },
         is_read_committed: request.isolation_level == READ_COMMITTED,
     };
@@ -101,12 +109,19 @@ async fn read(call: &Call, request: &FetchRequest, session: &Session) -> Vec<Ans
 fn plan(call: &Call, request: &FetchRequest, entries: &[Entry]) -> Vec<Plan> {
     let image = call.shard.metadata.image();
     let from_replica = request.replica_id >= 0 || request.replica_state.replica_id >= 0;
+    if from_replica && call.require_on_cluster(Operation::ClusterAction).is_err() {
+        return entries.iter().map(|_| Plan::Settled(Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED))).collect();
+    }
     let route = if call.version >= FIRST_VERSION_FROM_FOLLOWERS { replica_route } else { route };
     let mut plans = Vec::with_capacity(entries.len());
     for run in entries.chunk_by(|a, b| a.topic == b.topic) {
-        let topic: Lookup = match call.version {
-            FIRST_VERSION_WITH_TOPIC_IDS.. => by_id(&image, run[0].topic.id),
-            _ => by_name(&image, &run[0].topic.name),
+        // At every fetch, so that a session does not outlive its rights.
+        let TopicKey { name, id } = &run[0].topic;
+        let topic: Lookup = match (call.version >= FIRST_VERSION_WITH_TOPIC_IDS, from_replica) {
+            (true, false) => permitted_by_id(call, Operation::Read, &image, *id),
+            (false, false) => permitted(call, Operation::Read, &image, name),
+            (true, true) => by_id(&image, *id),
+            (false, true) => by_name(&image, name),
         };
         plans.extend(run.iter().map(|Entry { asked, .. }| {
             match route(&call.shard, topic, asked.partition, asked.current_leader_epoch.max(-1)) {
@@ -132,11 +147,14 @@ impl Plan {
         }
     }
 
-    /// As in Kafka, a partition that does not exist leaves the others their wait, and any other news ends it.
+    /// As in Kafka, a partition that is missing or denied leaves the others their wait, and any other news ends it.
     fn lets_others_wait(&self) -> bool {
         matches!(
             self,
-            Plan::Read(_) | Plan::Settled(Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID))
+            Plan::Read(_)
+                | Plan::Settled(Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+                    | ErrorCode::UNKNOWN_TOPIC_ID
+                    | ErrorCode::TOPIC_AUTHORIZATION_FAILED))
         )
     }
 }

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use bobbin_cluster::Operation;
 use bobbin_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use bobbin_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use bobbin_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
@@ -12,7 +13,7 @@ use bobbin_protocol::{ErrorCode, LeaderEpoch, Offset};
 use bobbin_shard::{Partition, PartitionError, Route, Shard};
 use bobbin_storage::TimedOffset;
 
-use super::{READ_COMMITTED, by_name, replica_route, route};
+use super::{Lookup, READ_COMMITTED, permitted, replica_route, route};
 use crate::api::Call;
 
 const NO_TIMESTAMP: i64 = -1;
@@ -107,18 +108,23 @@ fn plan(call: &Call, request: &ListOffsetsRequest, questions: &mut Vec<Question>
         topic.partitions.iter().for_each(|it| *mentions.entry((&topic.name, it.partition_index)).or_default() += 1);
     }
     let route = if request.replica_id == DEBUGGER { replica_route } else { route };
-    let question = |name, asked: &ListOffsetsPartition| {
+    let question = |name, found: Lookup, asked: &ListOffsetsPartition| {
+        if let Err(denied @ ErrorCode::TOPIC_AUTHORIZATION_FAILED) = found {
+            return Err(denied);
+        }
         if mentions[&(name, asked.partition_index)] > 1 {
             return Err(ErrorCode::INVALID_REQUEST);
         }
         let target = Target::parse(asked.timestamp, call.version)?;
-        let route = route(&call.shard, by_name(&image, name), asked.partition_index, asked.current_leader_epoch)?;
+        let route = route(&call.shard, found, asked.partition_index, asked.current_leader_epoch)?;
         Ok(Question { route, target, horizon: Horizon::of(request) })
     };
     let topics = request.topics.iter().map(|topic| {
+        let found = permitted(call, Operation::Describe, &image, &topic.name);
+        let mut ask = |asked| question(&topic.name, found, asked).map(|it| questions.push(it));
         let partitions = topic.partitions.iter().map(|asked| ListOffsetsPartitionResponse {
             partition_index: asked.partition_index,
-            error_code: question(&topic.name, asked).map(|it| questions.push(it)).err().unwrap_or(ErrorCode::NONE),
+            error_code: ask(asked).err().unwrap_or(ErrorCode::NONE),
             ..Default::default()
         });
         ListOffsetsTopicResponse { name: topic.name.clone(), partitions: partitions.collect() }

@@ -12,7 +12,7 @@ mod produce;
 
 use std::sync::Arc;
 
-use bobbin_cluster::{Image, Topic};
+use bobbin_cluster::{Image, Operation, ResourceType, Topic};
 use bobbin_protocol::messages::{
     DeleteRecordsRequest, DescribeProducersRequest, FetchRequest, ListOffsetsRequest, OffsetForLeaderEpochRequest,
 };
@@ -21,15 +21,15 @@ use bobbin_shard::{Route, Shard};
 
 pub(crate) use fetch_session::{SessionSlots, Sessions};
 
-use super::{Api, api};
+use super::{Api, Call, api};
 
 pub(super) const APIS: &[Api] = &[
     produce::API,
-    api!(FetchRequest, fetch::handle),
-    api!(ListOffsetsRequest, list_offsets::handle),
-    api!(OffsetForLeaderEpochRequest, offset_for_leader_epoch::handle),
-    api!(DeleteRecordsRequest, delete_records::handle),
-    api!(DescribeProducersRequest, describe_producers::handle),
+    api!(FetchRequest, fetch::handle, needs: [Read on Topic, ClusterAction on Cluster]),
+    api!(ListOffsetsRequest, list_offsets::handle, needs: [Describe on Topic]),
+    api!(OffsetForLeaderEpochRequest, offset_for_leader_epoch::handle, needs: [Describe on Topic, ClusterAction on Cluster]),
+    api!(DeleteRecordsRequest, delete_records::handle, needs: [Delete on Topic]),
+    api!(DescribeProducersRequest, describe_producers::handle, needs: [Read on Topic]),
 ];
 
 /// The isolation level of a consumer that is shown only decided transactions.
@@ -43,6 +43,19 @@ fn by_name<'a>(image: &'a Image, name: &str) -> Lookup<'a> {
 
 fn by_id(image: &Image, id: Uuid) -> Lookup<'_> {
     image.topic_by_id(TopicId(id)).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
+}
+
+/// A topic on which the client needs a right. One that lacks it is not told whether the topic exists.
+#[inline]
+fn permitted<'a>(call: &Call, operation: Operation, image: &'a Image, name: &str) -> Lookup<'a> {
+    call.require(operation, ResourceType::Topic, name)?;
+    by_name(image, name)
+}
+
+#[inline]
+fn permitted_by_id<'a>(call: &Call, operation: Operation, image: &'a Image, id: Uuid) -> Lookup<'a> {
+    let topic = by_id(image, id)?;
+    call.require(operation, ResourceType::Topic, &topic.name).map(|()| topic)
 }
 
 /// The way to this node's replica of a partition, for a client that believes its leader epoch to be `claimed_epoch`.

@@ -2,20 +2,25 @@
 
 use std::rc::Rc;
 
+use bobbin_cluster::Operation;
 use bobbin_protocol::messages::offset_for_leader_epoch_response::{EpochEndOffset, OffsetForLeaderTopicResult};
 use bobbin_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 use bobbin_protocol::{ErrorCode, LeaderEpoch, Offset};
 use bobbin_shard::{PartitionError, Route, Shard};
 
-use super::{by_name, route};
+use super::{by_name, permitted, route};
 use crate::api::Call;
 
 pub(super) async fn handle(call: Call, request: OffsetForLeaderEpochRequest) -> OffsetForLeaderEpochResponse {
     let image = call.shard.metadata.image();
+    let is_node = call.may_everywhere(Operation::ClusterAction);
     let mut questions = Vec::new();
     let mut topics = Vec::with_capacity(request.topics.len());
     for topic in request.topics {
-        let found = by_name(&image, &topic.topic);
+        let found = match is_node {
+            true => by_name(&image, &topic.topic),
+            false => permitted(&call, Operation::Describe, &image, &topic.topic),
+        };
         let partitions = topic.partitions.iter().map(|asked| {
             let routed = route(&call.shard, found, asked.partition, asked.current_leader_epoch)
                 .map(|route| questions.push((route.shard, (route, LeaderEpoch(asked.leader_epoch)))));

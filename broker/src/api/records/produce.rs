@@ -3,8 +3,9 @@
 //! Unlike Kafka, a produce starts as soon as it is read, without waiting for the one before it to reach the disk.
 //! Partitions are answered in the request's order.
 
-use bobbin_cluster::{Broker, Image};
-use bobbin_protocol::messages::produce_request::TopicProduceData;
+use bobbin_cluster::{Broker, Image, Operation, ResourceType};
+use bobbin_protocol::batch::BatchHeader;
+use bobbin_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use bobbin_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
@@ -14,10 +15,15 @@ use bobbin_shard::produce::{self, Batch, Few, Receipt, Terms};
 use bobbin_shard::{PartitionError, Route};
 
 use super::hints::Hints;
-use super::{Lookup, by_id, by_name};
-use crate::api::{Answering, Api, Call, Refusal, ReplyTo, timeout};
+use super::{Lookup, permitted, permitted_by_id};
+use crate::api::{Answering, Api, Call, Refusal, ReplyTo, needs, timeout};
 
-pub(super) const API: Api = Api { key: ProduceRequest::KEY, versions: ProduceRequest::VERSIONS, start };
+pub(super) const API: Api = Api {
+    key: ProduceRequest::KEY,
+    versions: ProduceRequest::VERSIONS,
+    needs: needs![Write on Topic, Write on TransactionalId],
+    start,
+};
 
 const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 10;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
@@ -27,8 +33,10 @@ fn start(call: Call, body: &mut Reader, reply_to: ReplyTo) -> Result<Answering, 
     let request = ProduceRequest::decode(body, call.version)?;
     let wants_reply = request.acks != 0;
     let mut batches = Few::new();
-    let responses =
-        request.topic_data.into_iter().map(|topic| plan(&call, request.acks, topic, &mut batches)).collect();
+    let responses = match call.has_authorizer() && !may_transact(&call, &request) {
+        true => request.topic_data.into_iter().map(outside_transaction).collect(),
+        false => request.topic_data.into_iter().map(|topic| plan(&call, request.acks, topic, &mut batches)).collect(),
+    };
     let mut response = ProduceResponse { responses, ..Default::default() };
     let terms = Terms {
         version: call.version,
@@ -47,12 +55,34 @@ fn start(call: Call, body: &mut Reader, reply_to: ReplyTo) -> Result<Answering, 
             if call.version >= FIRST_VERSION_WITH_LEADER_HINTS && partitions(&mut response).any(|it| is_misled(it)) {
                 add_leader_hints(&call, &mut response);
             }
-            reply_to.write::<ProduceRequest>(&response);
+            reply_to.write::<ProduceRequest>(&mut response);
         } else if partitions(&mut response).any(|partition| partition.error_code.is_error()) {
             return Err(Refusal::UnansweredFailure);
         }
         Ok(())
     }))
+}
+
+/// As in Kafka, a transactional id needs a right only if a batch is transactional.
+fn may_transact(call: &Call, request: &ProduceRequest) -> bool {
+    let is_transactional = |partition: &PartitionProduceData| {
+        let records = partition.records.clone().unwrap_or_default().into_bytes();
+        BatchHeader::parse(&records).is_ok_and(|header| header.is_transactional())
+    };
+    let is_own = |id: &str| call.may(Operation::Write, ResourceType::TransactionalId, id);
+    !request.topic_data.iter().flat_map(|topic| &topic.partition_data).any(is_transactional)
+        || request.transactional_id.as_deref().is_some_and(is_own)
+}
+
+#[cold]
+fn outside_transaction(data: TopicProduceData) -> TopicProduceResponse {
+    let partitions = data.partition_data.iter().map(|partition| PartitionProduceResponse {
+        index: partition.index,
+        error_code: ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+        base_offset: -1,
+        ..Default::default()
+    });
+    TopicProduceResponse { partition_responses: partitions.collect(), name: data.name, topic_id: data.topic_id }
 }
 
 /// Adds the topic's batches to `batches`, and gives its reply with those partitions still blank.
@@ -79,7 +109,10 @@ fn plan(call: &Call, acks: i16, data: TopicProduceData, batches: &mut Few<Batch>
 }
 
 fn look_up<'a>(call: &Call, image: &'a Image, name: &str, id: Uuid) -> Lookup<'a> {
-    if call.version >= FIRST_VERSION_WITH_TOPIC_IDS { by_id(image, id) } else { by_name(image, name) }
+    match call.version {
+        FIRST_VERSION_WITH_TOPIC_IDS.. => permitted_by_id(call, Operation::Write, image, id),
+        _ => permitted(call, Operation::Write, image, name),
+    }
 }
 
 fn route(call: &Call, acks: i16, topic: Lookup, index: i32) -> Result<Route, ErrorCode> {
@@ -100,7 +133,7 @@ fn is_misled(partition: &PartitionProduceResponse) -> bool {
 fn add_leader_hints(call: &Call, response: &mut ProduceResponse) {
     let image = call.shard.partitions.image();
     let mut hints = Hints::new(call.brokers(&image));
-    for answer in &mut response.responses {
+    for answer in response.responses.iter_mut().filter(|answer| answer.partition_responses.iter().any(is_misled)) {
         let topic = look_up(call, &image, &answer.name, answer.topic_id);
         for partition in answer.partition_responses.iter_mut().filter(|it| is_misled(it)) {
             if let Some((leader_id, leader_epoch)) = hints.leader(topic, partition.index) {

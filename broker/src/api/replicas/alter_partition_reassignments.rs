@@ -3,7 +3,7 @@
 //! On a shard-aware listener, another shard of a replica's own node is a target too. The replica then changes shard at
 //! once, with no copying.
 
-use bobbin_cluster::{ByTopic, Command, Outcomes, Reassignment, Refusal, Reply};
+use bobbin_cluster::{ByTopic, Command, Operation, Outcomes, Reassignment, Refusal, Reply};
 use bobbin_protocol::messages::alter_partition_reassignments_request::ReassignablePartition;
 use bobbin_protocol::messages::alter_partition_reassignments_response::{
     ReassignablePartitionResponse, ReassignableTopicResponse,
@@ -24,10 +24,13 @@ pub(super) async fn handle(
     let topics = request.topics.into_iter();
     let partitions = topics.map(|topic| (topic.name, topic.partitions.into_iter().map(reassignment).collect()));
     let allow_replication_factor_change = request.allow_replication_factor_change;
-    let outcomes = reassign(&call, partitions.collect(), allow_replication_factor_change, request.timeout_ms).await;
-    let (responses, (error_code, error_message)) = match outcomes {
-        Ok(outcomes) => (answers(outcomes), verdict(Ok(()))),
-        Err(refusal) => (Vec::new(), verdict(Err(refusal))),
+    let partitions: ByTopic<Reassignment> = partitions.collect();
+    let (responses, (error_code, error_message)) = match call.require_on_cluster(Operation::Alter) {
+        Err(refusal) => (answers(deny_all(partitions, &refusal)), verdict(Err(refusal))),
+        Ok(()) => match reassign(&call, partitions, allow_replication_factor_change, request.timeout_ms).await {
+            Ok(outcomes) => (answers(outcomes), verdict(Ok(()))),
+            Err(refusal) => (Vec::new(), verdict(Err(refusal))),
+        },
     };
     AlterPartitionReassignmentsResponse {
         throttle_time_ms: 0,
@@ -49,6 +52,11 @@ pub(super) async fn reassign(
         _ => None,
     })
     .await
+}
+
+fn deny_all(partitions: ByTopic<Reassignment>, refusal: &Refusal) -> Outcomes {
+    let deny = |asked: Vec<Reassignment>| asked.iter().map(|it| (it.index, Err(refusal.clone()))).collect();
+    partitions.into_iter().map(|(topic, asked)| (topic, deny(asked))).collect()
 }
 
 fn answers(outcomes: Outcomes) -> Vec<ReassignableTopicResponse> {

@@ -1,6 +1,6 @@
 //! ElectLeaders, versions 0 to 2: preferred and unclean elections (KIP-460).
 
-use bobbin_cluster::{ByTopic, Command, Election, Outcomes, Refusal, Reply};
+use bobbin_cluster::{ByTopic, Command, Election, Operation, Outcomes, Refusal, Reply};
 use bobbin_protocol::ErrorCode;
 use bobbin_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use bobbin_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse};
@@ -33,6 +33,7 @@ pub(super) async fn handle(call: Call, request: ElectLeadersRequest) -> ElectLea
 }
 
 async fn elect(call: &Call, request: &ElectLeadersRequest) -> Result<Outcomes, Refusal> {
+    call.require_on_cluster(Operation::Alter)?;
     let election = match request.election_type {
         PREFERRED => Election::Preferred,
         UNCLEAN => Election::Unclean,

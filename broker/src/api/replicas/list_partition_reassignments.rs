@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bobbin_cluster::{Brokers, Topic};
+use bobbin_cluster::{Brokers, Operation, Topic};
 use bobbin_protocol::messages::list_partition_reassignments_response::{
     OngoingPartitionReassignment, OngoingTopicReassignment,
 };
@@ -17,9 +17,13 @@ pub(super) async fn handle(
     call: Call,
     request: ListPartitionReassignmentsRequest,
 ) -> ListPartitionReassignmentsResponse {
-    // Tools take an absent reassignment for a finished one, so this node must first hear of all that the controller has
-    // decided. It has, once a command that changes nothing is answered.
-    let (error_code, error_message) = verdict(reassign(&call, Vec::new(), true, request.timeout_ms).await.map(drop));
+    let prepared = async {
+        call.require_on_cluster(Operation::Describe)?;
+        // Tools take an absent reassignment for a finished one, so this node must first hear of all that the controller
+        // has decided. It has, once a command that changes nothing is answered.
+        reassign(&call, Vec::new(), true, request.timeout_ms).await.map(drop)
+    };
+    let (error_code, error_message) = verdict(prepared.await);
     let topics = if error_code.is_error() { Vec::new() } else { list(&call, &request) };
     ListPartitionReassignmentsResponse { throttle_time_ms: 0, error_code, error_message, topics }
 }

@@ -12,8 +12,8 @@ use bobbin_protocol::messages::{
 use super::{Api, api};
 
 pub(super) const APIS: &[Api] = &[
-    api!(ElectLeadersRequest, elect_leaders::handle),
-    api!(AlterPartitionReassignmentsRequest, alter_partition_reassignments::handle),
-    api!(ListPartitionReassignmentsRequest, list_partition_reassignments::handle),
-    api!(UnregisterBrokerRequest, unregister_broker::handle),
+    api!(ElectLeadersRequest, elect_leaders::handle, needs: [Alter on Cluster]),
+    api!(AlterPartitionReassignmentsRequest, alter_partition_reassignments::handle, needs: [Alter on Cluster]),
+    api!(ListPartitionReassignmentsRequest, list_partition_reassignments::handle, needs: [Describe on Cluster]),
+    api!(UnregisterBrokerRequest, unregister_broker::handle, needs: [Alter on Cluster]),
 ];

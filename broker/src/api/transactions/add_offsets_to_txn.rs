@@ -9,13 +9,16 @@ use bobbin_protocol::ErrorCode;
 use bobbin_protocol::batch::ProducerRef;
 use bobbin_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 
-use super::{outcome, submit};
+use super::{admit_offsets, outcome, submit};
 use crate::api::Call;
 use crate::api::controller::ensure_internal_topic;
 
 const FIRST_VERSION_WITH_PRODUCER_FENCED: i16 = 2;
 
 pub(super) async fn handle(call: Call, request: AddOffsetsToTxnRequest) -> AddOffsetsToTxnResponse {
+    if let Err(error_code) = admit_offsets(&call, &request.transactional_id, &request.group_id) {
+        return AddOffsetsToTxnResponse { error_code, ..Default::default() };
+    }
     let Some(index) = partition_of_group(&call, &request.group_id).await else {
         return AddOffsetsToTxnResponse { error_code: ErrorCode::COORDINATOR_NOT_AVAILABLE, ..Default::default() };
     };

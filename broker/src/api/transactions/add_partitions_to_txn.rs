@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use bobbin_cluster::{Image, is_internal_topic};
+use bobbin_cluster::{Image, Operation, ResourceType, is_internal_topic};
 use bobbin_coordinator::transactions::{Answer, Request};
 use bobbin_protocol::batch::ProducerRef;
 use bobbin_protocol::messages::add_partitions_to_txn_request::{
@@ -17,7 +17,7 @@ use bobbin_protocol::messages::add_partitions_to_txn_response::{
 use bobbin_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
 use bobbin_protocol::{ErrorCode, Str};
 
-use super::submit;
+use super::{admit_producer, submit};
 use crate::api::Call;
 
 const FIRST_VERSION_WITH_PRODUCER_FENCED: i16 = 2;
@@ -34,7 +34,12 @@ pub(super) async fn handle(call: Call, request: AddPartitionsToTxnRequest) -> Ad
             verify_only: false,
             topics: request.v3_and_below_topics,
         };
-        response.results_by_topic_v3_and_below = add(&call, &transaction).await;
+        response.results_by_topic_v3_and_below = match admit_producer(&call, &transaction.transactional_id) {
+            Ok(()) => add(&call, &transaction).await,
+            Err(code) => results(&transaction.topics, |_, _| code),
+        };
+    } else if let Err(refusal) = call.require_on_cluster(Operation::ClusterAction) {
+        return AddPartitionsToTxnResponse { error_code: refusal.code, ..response };
     }
     for transaction in request.transactions {
         let topic_results = add(&call, &transaction).await;
@@ -47,11 +52,14 @@ pub(super) async fn handle(call: Call, request: AddPartitionsToTxnRequest) -> Ad
 /// Adds all of the partitions, or none.
 async fn add(call: &Call, transaction: &AddPartitionsToTxnTransaction) -> Vec<AddPartitionsToTxnTopicResult> {
     let (image, topics) = (call.shard.metadata.image(), &transaction.topics);
+    let denied: BTreeSet<&Str> = topics.iter().map(|topic| &topic.name).filter(|name| !may_add(call, name)).collect();
+    let find = |name: &Str, index| match denied.contains(name) {
+        true => Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED),
+        false => look_up(&image, name, index),
+    };
     let named = topics.iter().flat_map(|topic| topic.partitions.iter().map(|&index| (&topic.name, index)));
-    let Ok(partitions) = named.map(|(name, index)| look_up(call, &image, name, index)).collect() else {
-        return results(topics, |name, index| {
-            look_up(call, &image, name, index).err().unwrap_or(ErrorCode::OPERATION_NOT_ATTEMPTED)
-        });
+    let Ok(partitions) = named.map(|(name, index)| find(name, index)).collect() else {
+        return results(topics, |name, index| find(name, index).err().unwrap_or(ErrorCode::OPERATION_NOT_ATTEMPTED));
     };
     let producer = ProducerRef { id: transaction.producer_id, epoch: transaction.producer_epoch };
     let request = match transaction.verify_only {
@@ -70,11 +78,14 @@ async fn add(call: &Call, transaction: &AddPartitionsToTxnTransaction) -> Vec<Ad
     })
 }
 
+/// A broker has already checked the client for which it asks.
+fn may_add(call: &Call, topic: &str) -> bool {
+    call.version >= FIRST_VERSION_OF_BROKERS
+        || (!is_internal_topic(topic) && call.may(Operation::Write, ResourceType::Topic, topic))
+}
+
 /// Gives the image's copy of the name, since the request's would keep its whole frame alive.
-fn look_up(call: &Call, image: &Image, name: &str, index: i32) -> Result<(Str, i32), ErrorCode> {
-    if call.version < FIRST_VERSION_OF_BROKERS && is_internal_topic(name) {
-        return Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED);
-    }
+fn look_up(image: &Image, name: &str, index: i32) -> Result<(Str, i32), ErrorCode> {
     let topic = image.topic(name).filter(|topic| topic.partition(index).is_some());
     topic.map(|topic| (topic.name.clone(), index)).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
 }

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bobbin_cluster::{Operation, ResourceType};
 use bobbin_coordinator::transactions::Description;
 use bobbin_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
 use bobbin_protocol::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse};
@@ -17,7 +18,7 @@ pub(super) async fn handle(call: Call, request: DescribeTransactionsRequest) -> 
     let mut transaction_states = Vec::new();
     for transactional_id in request.transactional_ids.into_iter().filter(|id| seen.insert(id.clone())) {
         transaction_states.push(match describe(&call, &transactional_id).await {
-            Ok(found) => state(transactional_id, found),
+            Ok(found) => state(&call, transactional_id, found),
             Err(error_code) => TransactionState { error_code, transactional_id, ..Default::default() },
         });
     }
@@ -25,15 +26,17 @@ pub(super) async fn handle(call: Call, request: DescribeTransactionsRequest) -> 
 }
 
 async fn describe(call: &Call, id: &Str) -> Result<Description, ErrorCode> {
+    call.require(Operation::Describe, ResourceType::TransactionalId, id)?;
     if id.is_empty() {
         return Err(ErrorCode::INVALID_REQUEST);
     }
     transactions::describe(&call.shard, id.clone()).await?.ok_or(ErrorCode::TRANSACTIONAL_ID_NOT_FOUND)
 }
 
-fn state(transactional_id: Str, found: Description) -> TransactionState {
-    let mut topics = BTreeMap::<_, Vec<_>>::new();
+fn state(call: &Call, transactional_id: Str, found: Description) -> TransactionState {
+    let mut topics = BTreeMap::<Str, Vec<_>>::new();
     found.partitions.into_iter().for_each(|(topic, index)| topics.entry(topic).or_default().push(index));
+    topics.retain(|topic, _| call.may_quietly(Operation::Describe, ResourceType::Topic, topic));
     TransactionState {
         error_code: ErrorCode::NONE,
         transactional_id,

@@ -6,7 +6,7 @@ use bobbin_coordinator::transactions::Request;
 use bobbin_protocol::batch::ProducerRef;
 use bobbin_protocol::messages::{EndTxnRequest, EndTxnResponse};
 
-use super::{outcome, submit};
+use super::{admit_producer, outcome, submit};
 use crate::api::Call;
 
 const FIRST_VERSION_WITH_PRODUCER_FENCED: i16 = 2;
@@ -14,6 +14,9 @@ const FIRST_VERSION_WITH_PRODUCER_FENCED: i16 = 2;
 const FIRST_VERSION_OF_PROTOCOL_2: i16 = 5;
 
 pub(super) async fn handle(call: Call, request: EndTxnRequest) -> EndTxnResponse {
+    if let Err(error_code) = admit_producer(&call, &request.transactional_id) {
+        return EndTxnResponse { error_code, ..Default::default() };
+    }
     let end = Request::End {
         producer: ProducerRef { id: request.producer_id, epoch: request.producer_epoch },
         is_commit: request.committed,

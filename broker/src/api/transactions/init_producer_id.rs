@@ -1,12 +1,13 @@
 //! InitProducerId, versions 0 to 5.
 
+use bobbin_cluster::{Operation, ResourceType};
 use bobbin_coordinator::transactions::{Answer, Request};
 use bobbin_protocol::ErrorCode;
 use bobbin_protocol::batch::ProducerRef;
 use bobbin_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 use bobbin_shard::controller;
 
-use super::{NO_PRODUCER, outcome, submit};
+use super::{NO_PRODUCER, admit_producer, outcome, submit};
 use crate::api::Call;
 
 const FIRST_VERSION_WITH_PRODUCER_FENCED: i16 = 4;
@@ -21,7 +22,19 @@ pub(super) async fn handle(call: Call, request: InitProducerIdRequest) -> InitPr
     }
 }
 
+fn authorize(call: &Call, transactional_id: Option<&str>) -> Result<(), ErrorCode> {
+    match transactional_id {
+        Some(id) => admit_producer(call, id),
+        // KIP-679: whoever may write to some topic may do so idempotently.
+        None if call.may_somewhere(Operation::Write, ResourceType::Topic) => Ok(()),
+        None => call.require_on_cluster(Operation::IdempotentWrite).map_err(|refusal| refusal.code),
+    }
+}
+
 async fn allocate(call: &Call, request: InitProducerIdRequest) -> Answer {
+    if let Err(code) = authorize(call, request.transactional_id.as_deref()) {
+        return Answer::Refused(code);
+    }
     let current = ProducerRef { id: request.producer_id, epoch: request.producer_epoch };
     if (current.id == NO_PRODUCER.id) != (current.epoch == NO_PRODUCER.epoch) {
         return Answer::Refused(ErrorCode::INVALID_REQUEST);

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 
+use bobbin_cluster::{Operation, ResourceType};
 use bobbin_coordinator::Pattern;
 use bobbin_coordinator::transactions::{STATE_NAMES, Summary};
 use bobbin_protocol::ErrorCode;
@@ -24,7 +25,10 @@ async fn list(call: &Call, request: &ListTransactionsRequest) -> Result<ListTran
         false => transactions::list(&call.shard).await?,
     };
     let filter = Filter::new(request, call.shard.env.runtime.wall_clock_ms())?;
-    let states = listed.into_iter().filter(|summary| filter.admits(summary)).map(|summary| TransactionState {
+    let is_shown = |summary: &Summary| {
+        filter.admits(summary) && call.may_quietly(Operation::Describe, ResourceType::TransactionalId, &summary.id)
+    };
+    let states = listed.into_iter().filter(is_shown).map(|summary| TransactionState {
         transactional_id: summary.id,
         producer_id: summary.producer_id,
         transaction_state: summary.state.into(),

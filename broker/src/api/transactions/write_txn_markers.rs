@@ -3,6 +3,7 @@
 //! Our coordinators send their markers over channels of their own. Unlike Kafka, the answer follows the request's order,
 //! and does not merge two markers of one producer.
 
+use bobbin_cluster::Operation;
 use bobbin_protocol::ErrorCode;
 use bobbin_protocol::batch::{Marker, ProducerRef};
 use bobbin_protocol::messages::write_txn_markers_request::WritableTxnMarker;
@@ -19,6 +20,12 @@ use crate::api::Call;
 const MARKERS_IN_FLIGHT: usize = 256;
 
 pub(super) async fn handle(call: Call, request: WriteTxnMarkersRequest) -> WriteTxnMarkersResponse {
+    if !call.may_everywhere(Operation::Alter)
+        && let Err(refusal) = call.require_on_cluster(Operation::ClusterAction)
+    {
+        let markers = request.markers.iter().map(|marker| result(marker, &mut std::iter::repeat(refusal.code)));
+        return WriteTxnMarkersResponse { markers: markers.collect() };
+    }
     let targets = request.markers.iter().flat_map(|marker| {
         let topics = marker.topics.iter();
         topics.flat_map(move |topic| topic.partition_indexes.iter().map(move |&index| (marker, &topic.name, index)))
