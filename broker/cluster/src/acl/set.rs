@@ -71,7 +71,7 @@ impl Acls {
     pub fn allows_any(&self, principal: &str, host: IpAddr, operation: Operation, resource_type: ResourceType) -> bool {
         let Some(patterns) = self.by_resource.get(&resource_type) else { return false };
         let attempt = Attempt { principal, host, operation };
-        let denies = |rules| attempt.permissions(rules).any(|permission| permission == Permission::Deny);
+        let denies = |rules: &Rules| attempt.permissions(rules).any(|permission| permission == Permission::Deny);
         let stands = |acl: &Acl| match acl.pattern {
             Pattern::Literal if acl.name == WILDCARD => true,
             Pattern::Literal => !patterns.covering(&acl.name).any(denies),

@@ -93,7 +93,8 @@ impl SecurityRecord {
         }
     }
 
-    pub fn write(self, Change(out): &mut Change) {
+    pub fn write(self, change: &mut Change) {
+        let out = &mut change.0;
         match self {
             Self::AddAcl(acl) => put(out, Tag::ACL, &AclV1::new(acl)),
             Self::RemoveAcl(acl) => put(out, Tag::REMOVE_ACL, &AclV1::new(acl)),
