@@ -3,13 +3,18 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
+
+use bobbin_security::Properties;
 
 use crate::error::Conflict;
+use crate::providers::Providers;
 use crate::quorum::{self, Quorum};
-use crate::table::BROKER;
 use crate::table::def::Def;
-use crate::value::Value;
-use crate::{Address, FromValue, Key, Listener, SettingsError, Source, Sources, dynamic, group, keys, listeners, load};
+use crate::table::{self, BROKER};
+use crate::value::{self, Value};
+use crate::{Address, FromValue, Key, Listener, ListenerSettings, Route, SettingsError, Source, Sources};
+use crate::{dynamic, group, keys, listeners, load, security};
 
 /// What an acknowledged record survives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +29,8 @@ pub enum Durability {
 #[derive(Clone)]
 pub(crate) struct Layer {
     pub source: Source,
-    pub texts: BTreeMap<&'static str, String>,
+    /// By key, with any listener's prefix. A store's secret may still refer to a provider.
+    pub texts: BTreeMap<String, String>,
 }
 
 #[derive(Clone)]
@@ -35,15 +41,25 @@ pub struct BrokerSettings {
     values: Vec<Option<Value>>,
     listeners: Vec<Listener>,
     quorum: Quorum,
+    surroundings: Arc<Surroundings>,
+}
+
+/// What values may refer to.
+pub(crate) struct Surroundings {
+    pub providers: Providers,
+    pub java_properties: Properties,
 }
 
 impl BrokerSettings {
-    pub(crate) fn new(layers: Vec<Layer>) -> Result<BrokerSettings, Conflict> {
+    pub(crate) fn new(layers: Vec<Layer>, surroundings: Surroundings) -> Result<BrokerSettings, Conflict> {
         let values = winning_values(&layers)?;
-        let mut settings = BrokerSettings { layers, values, listeners: Vec::new(), quorum: Quorum::default() };
+        let surroundings = Arc::new(surroundings);
+        let mut settings =
+            BrokerSettings { layers, values, listeners: Vec::new(), quorum: Quorum::default(), surroundings };
         settings.check()?;
         settings.listeners = listeners::resolve(&settings)?;
         settings.quorum = quorum::resolve(&settings)?;
+        security::check(&settings)?;
         Ok(settings)
     }
 
@@ -57,15 +73,17 @@ impl BrokerSettings {
     /// form counts as absent: another release may have stored it.
     pub fn with_dynamic(&self, own: &BTreeMap<String, String>, cluster: &BTreeMap<String, String>) -> BrokerSettings {
         let usable = |(name, text): (&String, &String)| {
-            let def = BROKER.find(name).filter(|def| dynamic::can_change(def) && Value::parse(def, text).is_ok())?;
-            Some((def.name, text.clone()))
+            let def = table::find_broker(name).filter(|def| dynamic::can_change(def) && def.takes_key(name))?;
+            Value::parse(def, text).is_ok().then(|| (name.clone(), text.clone()))
         };
         let dynamic = [(Source::DynamicBroker, own), (Source::ClusterDefault, cluster)]
             .map(|(source, texts)| Layer { source, texts: texts.iter().filter_map(usable).collect() });
         let fixed = self.layers.iter().filter(|layer| layer.source == Source::Static).cloned();
         let layers: Vec<_> = dynamic.into_iter().chain(fixed).collect();
         let values = winning_values(&layers).expect("each layer's texts parse");
-        BrokerSettings { layers, values, listeners: self.listeners.clone(), quorum: self.quorum.clone() }
+        let (listeners, quorum, surroundings) =
+            (self.listeners.clone(), self.quorum.clone(), self.surroundings.clone());
+        BrokerSettings { layers, values, listeners, quorum, surroundings }
     }
 
     /// These settings once the controller listener is bound, and any host or port left open in them is known.
@@ -139,6 +157,42 @@ impl BrokerSettings {
         self.listeners.clone()
     }
 
+    /// The value under the listener's prefix, or else the node's.
+    pub fn for_listener<T: FromValue>(&self, listener: &str, key: &Key<T>) -> T {
+        let protocol = self.listeners.iter().find(|it| it.name == listener).map(|it| it.protocol);
+        ListenerSettings::new(self, listener, protocol.unwrap_or_default()).get(key)
+    }
+
+    /// The settings of each listener that the node opens.
+    pub fn open_listeners(&self) -> impl Iterator<Item = ListenerSettings<'_>> {
+        let open = self.listeners.iter().filter(|it| !it.is_controller || self.quorum.own_address.is_some());
+        open.map(|listener| ListenerSettings::new(self, &listener.name, listener.protocol))
+    }
+
+    /// How this node reaches controllers, or brokers. `None` if it never talks to one.
+    pub fn route(&self, to_controller: bool) -> Option<Route<'_>> {
+        let (name, protocol) = self.quorum.controller_route.as_ref()?;
+        let listener = match to_controller {
+            true => ListenerSettings::new(self, name, *protocol),
+            false => self.open_listeners().find(|it| it.name() == self.quorum.inter_broker_listener)?,
+        };
+        Some(Route { listener, to_controller, broker: self })
+    }
+
+    pub fn has_authorizer(&self) -> bool {
+        matches!(&self.values[keys::AUTHORIZER_CLASS_NAME.row], Some(Value::Text(class)) if !class.is_empty())
+    }
+
+    /// Each with its type, as in `User:alice`.
+    pub fn super_users(&self) -> Vec<String> {
+        value::principals(&self.get(&keys::SUPER_USERS).unwrap_or_default()).map(str::to_owned).collect()
+    }
+
+    /// The hosts and addresses that have their own limit on connections.
+    pub fn connection_overrides(&self) -> Vec<(String, usize)> {
+        value::host_counts(&self.get(&keys::MAX_CONNECTIONS_PER_IP_OVERRIDES)).expect("checked when loaded")
+    }
+
     pub fn durability(&self) -> Durability {
         if self.get(&keys::LOG_DURABILITY) == "fsync" { Durability::Fsync } else { Durability::PageCache }
     }
@@ -161,12 +215,26 @@ impl BrokerSettings {
         &self.layers
     }
 
+    pub(crate) fn surroundings(&self) -> &Surroundings {
+        &self.surroundings
+    }
+
+    /// What the highest level that has this very key says.
+    pub(crate) fn text(&self, key: &str) -> Option<&str> {
+        self.layers.iter().find_map(|layer| layer.texts.get(key)).map(String::as_str)
+    }
+
+    /// Whether a client has set this very key.
+    pub(crate) fn is_dynamic(&self, key: &str) -> bool {
+        self.layers.iter().any(|layer| layer.source != Source::Static && layer.texts.contains_key(key))
+    }
+
     pub(crate) fn value(&self, name: &str) -> Option<&Value> {
         self.values[BROKER.row(name)?].as_ref()
     }
 
     pub(crate) fn check(&self) -> Result<(), Conflict> {
-        let require = |holds, key, problem: &str| if holds { Ok(()) } else { Err(Conflict::new(key, problem)) };
+        let require = |holds, key: &str, problem: &str| if holds { Ok(()) } else { Err(Conflict::new(key, problem)) };
         require(self.is_set(&keys::NODE_ID), "node.id", "it is missing. Add a line such as node.id=1")?;
         let broker_id = self.get(&keys::BROKER_ID);
         require(broker_id == -1 || broker_id == self.node_id(), "broker.id", "it differs from node.id. Remove it")?;
@@ -182,6 +250,8 @@ impl BrokerSettings {
         let sessions = self.get(&keys::GROUP_MIN_SESSION_TIMEOUT_MS)..=self.get(&keys::GROUP_MAX_SESSION_TIMEOUT_MS);
         require(!sessions.is_empty(), "group.min.session.timeout.ms", "it is above group.max.session.timeout.ms")?;
         group::check_broker(self)?;
+        let admits_some = self.get(&keys::MAX_CONNECTIONS_PER_IP) > 0 || !self.connection_overrides().is_empty();
+        require(admits_some, "max.connections.per.ip", "it may be 0 only with max.connections.per.ip.overrides")?;
         let queued_bytes = self.get(&keys::QUEUED_MAX_REQUEST_BYTES);
         let holds_a_request = queued_bytes <= 0 || queued_bytes >= self.get(&keys::SOCKET_REQUEST_MAX_BYTES).into();
         require(holds_a_request, "queued.max.request.bytes", "it must be -1 or at least socket.request.max.bytes")

@@ -1,9 +1,10 @@
 //! Settings as DescribeConfigs reports them: each value, where it came from, and what it hides.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::table::def::{Def, Scope};
-use crate::table::{BROKER, GROUP, TOPIC, Table};
+use crate::table::{self, BROKER, GROUP, TOPIC, Table};
 use crate::topic::Layered;
 use crate::value::Value;
 use crate::{BrokerSettings, Kind};
@@ -30,7 +31,7 @@ pub enum Source {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Described {
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
     /// `None` if it has none or is sensitive.
     pub value: Option<String>,
     pub source: Source,
@@ -45,7 +46,7 @@ pub struct Described {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Synonym {
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
     pub value: Option<String>,
     pub source: Source,
 }
@@ -74,14 +75,27 @@ fn describe_layered(table: &Table, layered: &Layered, own_source: Source) -> Vec
 pub fn describe_broker(broker: &BrokerSettings) -> Vec<Described> {
     let describe =
         |def: &Def| described(def, broker.value(def.name), broker_synonyms(broker, def), def.scope != Scope::Dynamic);
-    BROKER.rows.iter().filter_map(|def| shown(def, describe(def))).collect()
+    let keys = broker.layers().iter().flat_map(|layer| layer.texts.keys());
+    let prefixed: BTreeSet<_> = keys.filter(|key| key.starts_with(table::LISTENER_PREFIX)).collect();
+    let of_listeners = prefixed.into_iter().filter_map(|key| describe_prefixed(broker, key));
+    BROKER.rows.iter().filter_map(|def| shown(def, describe(def))).chain(of_listeners).collect()
+}
+
+/// Kafka calls each of these read-only, even one that can change.
+fn describe_prefixed(broker: &BrokerSettings, key: &str) -> Option<Described> {
+    let (def, name) = (table::find_broker(key)?, Cow::<str>::Owned(key.to_owned()));
+    let own = broker.layers().iter().filter_map(|layer| {
+        Some(Synonym { name: name.clone(), ..synonym(def, Some(layer.texts.get(key)?), layer.source) })
+    });
+    let synonyms = own.chain(broker_synonyms(broker, def)).collect();
+    Some(Described { name, value: visible(def, broker.text(key)), ..described(def, None, synonyms, true) })
 }
 
 /// The settings that are set for every broker of the cluster at once.
 pub fn describe_cluster_defaults(broker: &BrokerSettings) -> Vec<Described> {
     let only_cluster_default = |mut setting: Described| {
         setting.synonyms.retain(|synonym| synonym.source == Source::ClusterDefault);
-        let value = setting.synonyms.first()?.value.clone();
+        let value = setting.synonyms.first().filter(|synonym| synonym.name == setting.name)?.value.clone();
         Some(Described { value, source: Source::ClusterDefault, ..setting })
     };
     describe_broker(broker).into_iter().filter_map(only_cluster_default).collect()
@@ -93,7 +107,7 @@ fn shown(def: &Def, setting: Described) -> Option<Described> {
 
 fn described(def: &Def, value: Option<&Value>, synonyms: Vec<Synonym>, read_only: bool) -> Described {
     Described {
-        name: def.name,
+        name: def.name.into(),
         value: visible(def, value),
         source: synonyms.first().map_or(Source::Default, |synonym| synonym.source),
         read_only,
@@ -119,7 +133,7 @@ fn broker_synonyms(broker: &BrokerSettings, def: &Def) -> Vec<Synonym> {
 }
 
 fn synonym(def: &Def, value: Option<impl ToString>, source: Source) -> Synonym {
-    Synonym { name: def.name, value: visible(def, value), source }
+    Synonym { name: def.name.into(), value: visible(def, value), source }
 }
 
 fn visible(def: &Def, value: Option<impl ToString>) -> Option<String> {

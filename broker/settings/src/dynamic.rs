@@ -1,11 +1,12 @@
 //! Changes to settings while the broker runs: how an edit works, and which broker settings may be given.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fmt;
 
 use crate::table::def::{Def, Kind, Lack, Scope, Status};
 use crate::table::{self, BROKER, GROUP, TOPIC, Table};
 use crate::value::Value;
-use crate::{BrokerSettings, InvalidSetting};
+use crate::{BrokerSettings, InvalidSetting, providers};
 
 /// Kafka's limit, which its records set.
 const MAX_VALUE_BYTES: usize = i16::MAX as usize;
@@ -13,20 +14,32 @@ const MAX_VALUE_BYTES: usize = i16::MAX as usize;
 /// A cluster always holds a default for it, so that the controller and every leader count alike (KIP-966).
 pub const MIN_INSYNC_REPLICAS: &str = "min.insync.replicas";
 
-/// Kafka can rebind its listeners while it runs.
-const READ_ONLY_AT_START: &[&str] = &["listeners", "listener.security.protocol.map"];
+/// Kafka can rebind its listeners while it runs. It also lets a client declare providers, and so read its files.
+const READ_ONLY_AT_START: &[&str] = &["listeners", "listener.security.protocol.map", providers::NAMES];
 
 /// Kafka takes it only at run time, so the table lacks it.
 const MOVE_THROTTLE: &str = "replica.alter.log.dirs.io.max.bytes.per.second";
 
 /// What a client does to one setting.
-#[derive(Clone, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
+#[derive(Clone, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
 pub enum Edit {
     Set(String),
     Delete,
     /// Adds those items that a list lacks. A list that is not set starts from its default.
     Append(String),
     Subtract(String),
+}
+
+/// Without the text, which may be a secret.
+impl fmt::Debug for Edit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Edit::Set(_) => "Set",
+            Edit::Delete => "Delete",
+            Edit::Append(_) => "Append",
+            Edit::Subtract(_) => "Subtract",
+        })
+    }
 }
 
 /// Applies an edit to a topic's own settings. The result has yet to pass [`crate::validate_topic`].
@@ -106,11 +119,11 @@ fn bounded(text: &str) -> Result<&str, InvalidSetting> {
 
 /// Checks one level of dynamic settings. It must be sound alone, since a level that hides it may go later.
 pub fn validate_dynamic(broker: &BrokerSettings, texts: &BTreeMap<String, String>) -> Result<(), InvalidSetting> {
-    let is_fixed = |name: &&str| BROKER.find(name).is_some_and(|def| def.scope != Scope::Dynamic);
-    let fixed: Vec<_> = texts.keys().map(String::as_str).filter(is_fixed).collect();
-    if !fixed.is_empty() {
-        return Err(InvalidSetting(format!("Cannot update these configs dynamically: [{}]", fixed.join(", "))));
-    }
+    let is_fixed = |name: &str| table::find_broker(name).is_some_and(|def| def.scope != Scope::Dynamic);
+    refuse_any(texts, is_fixed, "Cannot update these configs dynamically")?;
+    let is_of_a_store = |name: &str| name.starts_with("ssl.key") || name.starts_with("ssl.truststore.");
+    let needs_prefix = "These security configs can be dynamically updated only per-listener using the listener prefix";
+    refuse_any(texts, |name| is_of_a_store(name) && BROKER.find(name).is_some_and(can_change), needs_prefix)?;
     for (name, text) in texts {
         let def = effective(name).map_err(|why| InvalidSetting(format!("Cannot set {name}: {why}")))?;
         Value::parse(def, text)
@@ -120,16 +133,32 @@ pub fn validate_dynamic(broker: &BrokerSettings, texts: &BTreeMap<String, String
     alone.check().map_err(|conflict| InvalidSetting(format!("Cannot set {}: {}", conflict.key, conflict.problem)))
 }
 
+/// Checks further that the cluster's defaults hold nothing that only one broker may be given.
+pub fn validate_cluster_wide(texts: &BTreeMap<String, String>) -> Result<(), InvalidSetting> {
+    let is_per_broker = |def: &Def| def.name.starts_with("ssl.") || def.name.starts_with("sasl.");
+    let why = "Cannot update these configs at default cluster level, broker id must be specified";
+    refuse_any(texts, |name| table::find_broker(name).is_some_and(is_per_broker), why)
+}
+
+fn refuse_any(
+    texts: &BTreeMap<String, String>,
+    is_wrong: impl Fn(&str) -> bool,
+    why: &str,
+) -> Result<(), InvalidSetting> {
+    let wrong: Vec<_> = texts.keys().map(String::as_str).filter(|name| is_wrong(name)).collect();
+    if wrong.is_empty() { Ok(()) } else { Err(InvalidSetting(format!("{why}: [{}]", wrong.join(", ")))) }
+}
+
 /// The setting of this name, or why setting it now would do nothing.
 fn effective(name: &str) -> Result<&'static Def, String> {
     let idle = |lack: Lack| format!("it would have no effect, because {}", lack.reason());
-    let Some(def) = BROKER.find(name) else {
-        let throttle = (name == MOVE_THROTTLE).then_some(Lack::Quotas);
-        let lack = throttle.or_else(|| table::behind_listener_prefix(name).map(|_| Lack::ListenerOverrides));
-        return Err(lack.map_or_else(|| unknown(name), idle));
+    let declared = if name.starts_with(providers::NAMES) { providers::NAMES } else { name };
+    let Some(def) = table::find_broker(declared) else {
+        return Err(if name == MOVE_THROTTLE { idle(Lack::MoveThrottle) } else { unknown(name) });
     };
     match def.status {
-        _ if can_change(def) => Ok(def),
+        _ if can_change(def) && def.takes_key(name) => Ok(def),
+        _ if can_change(def) => Err(idle(Lack::ListenerOverrides)),
         Status::NoEffect(lack) | Status::Refused(lack) => Err(idle(lack)),
         Status::InEffect => Err("Bobbin reads it only at start. Change the settings file and restart".to_owned()),
     }

@@ -13,12 +13,18 @@ pub struct InvalidSetting(pub(crate) String);
 /// A value that is well formed but does not fit with the others. `load` adds where it was set.
 #[derive(Debug)]
 pub(crate) struct Conflict {
-    pub key: &'static str,
+    pub key: String,
     pub problem: String,
 }
 
 impl Conflict {
-    pub fn new(key: &'static str, problem: impl Into<String>) -> Conflict {
-        Conflict { key, problem: problem.into() }
+    pub fn new(key: impl Into<String>, problem: impl Into<String>) -> Conflict {
+        Conflict { key: key.into(), problem: problem.into() }
+    }
+}
+
+impl From<Conflict> for SettingsError {
+    fn from(Conflict { key, problem }: Conflict) -> SettingsError {
+        SettingsError(format!("{}: {problem}", key.escape_debug()))
     }
 }

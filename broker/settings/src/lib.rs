@@ -1,7 +1,7 @@
 //! Broker, topic and group settings, under Kafka's names and with Kafka's types and defaults.
 //!
 //! One table declares every setting. Parsing, the warnings at start, DescribeConfigs and the reference page all come
-//! from it. Apart from reading the settings file, this crate does no I/O, and no message of its own holds a secret.
+//! from it. This crate reads the settings file and what its providers name, and no message of its own holds a secret.
 //!
 //! Read `table/broker.rs` first, then [`load`], [`BrokerSettings`] and [`TopicSettings`].
 
@@ -12,8 +12,11 @@ mod error;
 mod group;
 mod listeners;
 mod load;
+mod per_listener;
 mod properties;
+mod providers;
 mod quorum;
+mod security;
 mod shard_aware;
 mod sources;
 mod table;
@@ -24,16 +27,25 @@ pub use broker::{BrokerSettings, Durability};
 pub use describe::{
     Described, Source, Synonym, describe_broker, describe_cluster_defaults, describe_group, describe_topic,
 };
-pub use dynamic::{Edit, MIN_INSYNC_REPLICAS, edit_broker, edit_group, edit_topic, validate_dynamic};
+pub use dynamic::{
+    Edit, MIN_INSYNC_REPLICAS, edit_broker, edit_group, edit_topic, validate_cluster_wide, validate_dynamic,
+};
 pub use error::{InvalidSetting, SettingsError};
 pub use group::{GroupSettings, validate_group};
 pub use listeners::{Address, Listener};
 pub use load::{Loaded, load};
+pub use per_listener::ListenerSettings;
 pub use properties::{Property, SyntaxError, parse_properties};
+pub use security::{Route, read_jaas_file};
 pub use shard_aware::{SHARD_ID_STRIDE, check_shard_ports};
-pub use sources::Sources;
-pub use table::broker::keys;
+pub use sources::{Sources, read_small_file};
 pub use table::def::{Key, Kind};
 pub use table::reference::reference_tables;
 pub use topic::{CleanupPolicy, CompressionType, ThrottledReplicas, TopicSettings, validate_topic};
-pub use value::{FromValue, parse_cpu_list};
+pub use value::{ClassName, FromValue, Secret, parse_cpu_list};
+
+/// Each key is its setting's name in upper case.
+pub mod keys {
+    pub use crate::table::broker::keys::*;
+    pub use crate::table::security::keys::*;
+}

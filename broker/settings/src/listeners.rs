@@ -3,17 +3,18 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 
+use bobbin_security::Protocol;
+
 use crate::error::Conflict;
-use crate::table::def::Lack;
 use crate::{BrokerSettings, keys, shard_aware};
 
-const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listener {
     /// In upper case.
     pub name: String,
+    pub protocol: Protocol,
     /// Empty for every address. An IPv6 address has no brackets.
     pub host: String,
     /// Zero for any free port.
@@ -77,9 +78,9 @@ pub(crate) fn resolve(settings: &BrokerSettings) -> Result<Vec<Listener>, Confli
     }
     let mut listeners = Vec::new();
     for (name, address) in bound {
-        check_protocol(settings, &name, is_controller(&name))?;
         let public = advertised.iter().find(|(other, _)| *other == name).map_or(&address, |(_, public)| public);
         listeners.push(Listener {
+            protocol: protocol(settings, &name, is_controller(&name))?,
             advertised_host: (!public.is_wildcard()).then(|| public.host.clone()),
             advertised_port: public.port,
             is_controller: is_controller(&name),
@@ -135,29 +136,30 @@ fn check_advertised(name: &str, address: &Address, is_known: bool) -> Result<(),
     Err(Conflict::new("advertised.listeners", problem))
 }
 
-fn check_protocol(settings: &BrokerSettings, name: &str, is_controller: bool) -> Result<(), Conflict> {
-    let is_map_set = settings.is_set(&keys::LISTENER_SECURITY_PROTOCOL_MAP);
-    match protocol_of(&settings.get(&keys::LISTENER_SECURITY_PROTOCOL_MAP), name)? {
-        Some("PLAINTEXT") => Ok(()),
-        None if is_controller && !is_map_set => Ok(()),
-        None => Err(Conflict::new(PROTOCOL_MAP, format!("listener {name} has no protocol. Add {name}:PLAINTEXT"))),
-        Some(protocol) => {
-            let reason = Lack::Security.reason();
-            let problem = format!("{name} uses {protocol}, but {reason}. Remove that listener, or make it PLAINTEXT");
-            Err(Conflict::new("listeners", problem))
-        }
-    }
+/// As in Kafka, a controller listener is plain by default only while nothing hints at a secured node.
+pub(crate) fn protocol(settings: &BrokerSettings, name: &str, is_controller: bool) -> Result<Protocol, Conflict> {
+    let is_secure =
+        |item: &String| item.split(':').next().and_then(Protocol::parse).unwrap_or_default() != Protocol::Plaintext;
+    let is_all_plain = !settings.is_set(&keys::LISTENER_SECURITY_PROTOCOL_MAP)
+        && !settings.get(&keys::LISTENERS).iter().any(is_secure);
+    let mapped = protocol_of(&settings.get(&keys::LISTENER_SECURITY_PROTOCOL_MAP), name)?;
+    mapped.or((is_controller && is_all_plain).then_some(Protocol::Plaintext)).ok_or_else(|| {
+        let name = name.escape_debug();
+        Conflict::new(PROTOCOL_MAP, format!("listener {name} has no protocol. Add one, such as {name}:PLAINTEXT"))
+    })
 }
 
-fn protocol_of(map: &str, listener: &str) -> Result<Option<&'static str>, Conflict> {
+fn protocol_of(map: &str, listener: &str) -> Result<Option<Protocol>, Conflict> {
     let mut found = None;
     for pair in map.split(',').filter(|pair| !pair.trim().is_empty()) {
-        let known = |text: &str| PROTOCOLS.into_iter().find(|protocol| protocol.eq_ignore_ascii_case(text.trim()));
-        let parsed = pair.split_once(':').and_then(|(name, protocol)| Some((name.trim(), known(protocol)?)));
+        let parsed = pair.split_once(':').and_then(|(name, protocol)| Some((name.trim(), Protocol::parse(protocol)?)));
         let (name, protocol) = parsed.ok_or_else(|| {
             Conflict::new(
                 PROTOCOL_MAP,
-                format!("each item must be NAME:PROTOCOL, with one of {}", PROTOCOLS.join(", ")),
+                format!(
+                    "each item must be NAME:PROTOCOL, with one of {}",
+                    Protocol::ALL.map(Protocol::name).join(", ")
+                ),
             )
         })?;
         if name.eq_ignore_ascii_case(listener) && found.replace(protocol).is_some_and(|earlier| earlier != protocol) {

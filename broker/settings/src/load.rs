@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::broker::Layer;
+use crate::broker::{Layer, Surroundings};
 use crate::error::Conflict;
+use crate::providers::Providers;
 use crate::sources::{Entry, Origin};
 use crate::table::def::{Def, Kind, Lack, Status};
 use crate::table::{self, BROKER};
 use crate::value::Value;
-use crate::{BrokerSettings, SettingsError, Source, Sources, quorum};
+use crate::{BrokerSettings, SettingsError, Source, Sources, quorum, security};
 
 /// Longer than any real key, listener prefix included. Longer text is not echoed.
 const MAX_ECHOED_BYTES: usize = 120;
@@ -27,10 +28,14 @@ pub fn load(sources: Sources) -> Result<Loaded, SettingsError> {
     let mut warnings = Vec::new();
     let given = winners(sources.entries()?, &mut warnings);
     refuse_zookeeper(&given)?;
-    let layer = accept(&given, &mut warnings)?;
     let locate = |conflict| locate(conflict, &given, &sources);
-    let settings = BrokerSettings::new(vec![layer]).map_err(locate)?;
+    let setting = |key: &str| given.get(key).map(|entry| entry.text.as_str()).filter(|text| !text.is_empty());
+    let providers = Providers::new(setting, &sources.environment).map_err(locate)?;
+    let layer = accept(&given, &providers, &mut warnings)?;
+    let surroundings = Surroundings { providers, java_properties: sources.java_properties() };
+    let settings = BrokerSettings::new(vec![layer], surroundings).map_err(locate)?;
     warnings.extend(quorum::warnings(&settings));
+    warnings.extend(security::warnings(&settings));
     Ok(Loaded { settings, warnings })
 }
 
@@ -68,20 +73,20 @@ fn refuse_zookeeper(given: &Given) -> Result<(), SettingsError> {
     }
 }
 
-fn accept(given: &Given, warnings: &mut Vec<String>) -> Result<Layer, SettingsError> {
+fn accept(given: &Given, providers: &Providers, warnings: &mut Vec<String>) -> Result<Layer, SettingsError> {
     let mut texts = BTreeMap::new();
     let mut idle = BTreeMap::<Lack, Vec<String>>::new();
-    for entry in given.values() {
-        let lack = if let Some(def) = BROKER.find(&entry.key) {
-            if entry.text.is_empty() && def.default.is_none() {
+    for entry in given.values().filter(|entry| !providers.own(&entry.key)) {
+        let lack = if let Some(def) = table::find_broker(&entry.key) {
+            let text = resolve(entry, providers)?;
+            // Under a listener's prefix, an empty value hides the node's.
+            if text.is_empty() && def.default.is_none() && entry.key == def.name {
                 continue;
             }
-            texts.insert(def.name, entry.text.clone());
-            let lack = judge(def, entry)?;
+            let lack = judge(def, entry, &text)?;
             warnings.extend(stray_punctuation(def, entry));
-            lack
-        } else if let Some(def) = table::behind_listener_prefix(&entry.key) {
-            judge(def, entry)?.or(Some(Lack::ListenerOverrides))
+            texts.insert(entry.key.clone(), if def.is_store_secret() { entry.text.clone() } else { text });
+            lack.or((!def.takes_key(&entry.key)).then_some(Lack::ListenerOverrides))
         } else if table::is_untyped(&entry.key) {
             Some(Lack::Obsolete)
         } else {
@@ -99,19 +104,24 @@ fn accept(given: &Given, warnings: &mut Vec<String>) -> Result<Layer, SettingsEr
     }
     for (name, other_name) in [("node.id", "broker.id"), ("broker.id", "node.id")] {
         if let Some(text) = texts.get(other_name).filter(|text| !text.starts_with('-')).cloned() {
-            texts.entry(name).or_insert(text);
+            texts.entry(name.to_owned()).or_insert(text);
         }
     }
     Ok(Layer { source: Source::Static, texts })
 }
 
-/// Checks one value, and says why it has no effect if it has none.
-fn judge(def: &Def, entry: &Entry) -> Result<Option<Lack>, SettingsError> {
+fn resolve(Entry { key, text, origin }: &Entry, providers: &Providers) -> Result<String, SettingsError> {
+    let unresolved = |why| SettingsError(format!("{origin}: {}: {why}", key.escape_debug()));
+    providers.resolve(text).map(|text| text.trim().to_owned()).map_err(unresolved)
+}
+
+/// Checks one value, and says why it has no effect if it has none. What a provider gave is never echoed.
+fn judge(def: &Def, entry: &Entry, resolved: &str) -> Result<Option<Lack>, SettingsError> {
     let (origin, key) = (&entry.origin, entry.key.escape_debug());
-    let parsed = Value::parse(def, &entry.text);
+    let parsed = Value::parse(def, resolved);
     match (def.status, parsed) {
         (Status::Refused(lack), parsed)
-            if !entry.text.is_empty() && parsed.as_ref().ok() != Value::default_of(def).as_ref() =>
+            if !resolved.is_empty() && parsed.as_ref().ok() != Value::default_of(def).as_ref() =>
         {
             let reason = lack.reason();
             Err(SettingsError(format!("{origin}: {key} cannot be honoured: {reason}. Remove it to run without")))
@@ -135,8 +145,10 @@ fn echo(def: &Def, text: &str) -> String {
 fn stray_punctuation(def: &Def, entry: &Entry) -> Option<String> {
     let has_comment = entry.text.contains(" #") || entry.text.contains("\t#");
     let what = if has_comment { "the # and what follows it" } else { "the quotes" };
-    (def.status == Status::InEffect && (has_comment || entry.text.starts_with(['"', '\''])))
-        .then(|| format!("{}: {what} are part of the value of {}", entry.origin, def.name))
+    (def.status == Status::InEffect
+        && def.kind != Kind::Password
+        && (has_comment || entry.text.starts_with(['"', '\''])))
+    .then(|| format!("{}: {what} are part of the value of {}", entry.origin, def.name))
 }
 
 /// Echoes the key only if it is shaped like one: other text may be a piece of a secret whose line was broken.
@@ -151,7 +163,7 @@ fn unknown(Entry { key, text, origin }: &Entry) -> String {
 }
 
 fn locate(Conflict { key, problem }: Conflict, given: &Given, sources: &Sources) -> SettingsError {
-    SettingsError(match (given.get(key), &sources.file) {
+    SettingsError(match (given.get(&key), &sources.file) {
         (Some(entry), _) => format!("{}: {key}: {problem}", entry.origin),
         (None, Some(path)) => format!("{path:?}: {key}: {problem}"),
         (None, None) => format!("{key}: {problem}"),

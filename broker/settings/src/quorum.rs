@@ -2,6 +2,8 @@
 //!
 //! The checks are Kafka's, except that a node alone need not describe a quorum or a listener that nobody would use.
 
+use bobbin_security::Protocol;
+
 use crate::error::Conflict;
 use crate::{Address, BrokerSettings, Listener, keys, listeners};
 
@@ -9,9 +11,8 @@ const VOTERS: &str = "controller.quorum.voters";
 const BOOTSTRAP_SERVERS: &str = "controller.quorum.bootstrap.servers";
 const CONTROLLER_NAMES: &str = "controller.listener.names";
 const INTER_BROKER_NAME: &str = "inter.broker.listener.name";
+const INTER_BROKER_PROTOCOL: &str = "security.inter.broker.protocol";
 
-/// Kafka's default is the listener named after `security.inter.broker.protocol`.
-const DEFAULT_INTER_BROKER_LISTENER: &str = "PLAINTEXT";
 const LOOPBACK_HOSTS: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 type Controller = (Option<i32>, Address);
@@ -23,6 +24,8 @@ pub(crate) struct Quorum {
     /// Until the listener is bound, the host may be empty and the port zero.
     pub own_address: Option<Address>,
     pub inter_broker_listener: String,
+    /// The listener by which controllers are reached. `None` if there can be no other node.
+    pub controller_route: Option<(String, Protocol)>,
 }
 
 pub(crate) fn resolve(settings: &BrokerSettings) -> Result<Quorum, Conflict> {
@@ -42,7 +45,16 @@ pub(crate) fn resolve(settings: &BrokerSettings) -> Result<Quorum, Conflict> {
     }
     let listener = listener.filter(|_| !controllers.is_empty());
     let own_address = listener.map(|listener| own_address(settings, &listener, &controllers)).transpose()?;
-    Ok(Quorum { inter_broker_listener: inter_broker_listener(settings, is_alone)?, controllers, is_alone, own_address })
+    let controller_route = if is_alone && own_address.is_none() { None } else { controller_route(settings)? };
+    let inter_broker_listener = inter_broker_listener(settings, is_alone)?;
+    Ok(Quorum { controllers, is_alone, own_address, inter_broker_listener, controller_route })
+}
+
+/// The one that this node has, or else the first that is named.
+fn controller_route(settings: &BrokerSettings) -> Result<Option<(String, Protocol)>, Conflict> {
+    let first = || Some(settings.get(&keys::CONTROLLER_LISTENER_NAMES)?.first()?.to_ascii_uppercase());
+    let name = controller_listener(settings).map(|listener| listener.name).or_else(first);
+    name.map(|name| listeners::protocol(settings, &name, true).map(|protocol| (name, protocol))).transpose()
 }
 
 /// What is allowed, but is unlikely to be meant.
@@ -162,8 +174,12 @@ fn own_address(settings: &BrokerSettings, listener: &Listener, all: &[Controller
 }
 
 fn inter_broker_listener(settings: &BrokerSettings, is_alone: bool) -> Result<String, Conflict> {
-    let given = settings.get(&keys::INTER_BROKER_LISTENER_NAME).map(|name| name.to_ascii_uppercase());
-    let name = given.unwrap_or_else(|| DEFAULT_INTER_BROKER_LISTENER.to_owned());
+    let given = settings.get(&keys::INTER_BROKER_LISTENER_NAME);
+    let has_protocol = settings.is_set(&keys::SECURITY_INTER_BROKER_PROTOCOL);
+    if given.is_some() && has_protocol {
+        return Err(Conflict::new(INTER_BROKER_PROTOCOL, format!("{INTER_BROKER_NAME} is set too. Remove one")));
+    }
+    let name = given.unwrap_or_else(|| settings.get(&keys::SECURITY_INTER_BROKER_PROTOCOL)).to_ascii_uppercase();
     let known: Vec<_> = settings.listeners().into_iter().filter(|it| !it.is_controller).map(|it| it.name).collect();
     match known.first() {
         // A controller needs the name, to find the brokers' addresses, and has no such listener itself.
@@ -172,7 +188,7 @@ fn inter_broker_listener(settings: &BrokerSettings, is_alone: bool) -> Result<St
         Some(first) if is_alone => Ok(first.clone()),
         Some(_) => {
             let problem = format!("it must name a listener that is not a controller's: {}", known.join(", "));
-            Err(Conflict::new(INTER_BROKER_NAME, problem))
+            Err(Conflict::new(if has_protocol { INTER_BROKER_PROTOCOL } else { INTER_BROKER_NAME }, problem))
         }
     }
 }

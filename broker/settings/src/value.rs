@@ -56,6 +56,11 @@ impl Value {
             (Rule::Cpus, Value::Text(text)) => parse_cpu_list(text).map(drop),
             (Rule::Address, Value::Text(text)) if !text.is_empty() => Address::parse(text).map(drop),
             (Rule::ClusterId, Value::Text(text)) => require(is_cluster_id(text), CLUSTER_ID),
+            (Rule::BuiltIn(classes), Value::Text(text)) if !text.is_empty() && !classes.contains(&text.as_str()) => {
+                Err(format!("Bobbin cannot load Java plug-ins. It stands in for {}", classes.join(", ")))
+            }
+            (Rule::Principals, Value::Text(text)) => require(principals(text).all(|it| it.contains(':')), PRINCIPALS),
+            (Rule::HostCounts, Value::Text(text)) => require(host_counts(text).is_some(), HOST_COUNTS),
             _ => Ok(()),
         }
     }
@@ -63,6 +68,8 @@ impl Value {
 
 const GZIP_LEVELS: &str = "Value must be between 1 and 9 or equal to -1";
 const REPLICAS: &str = "Expected * or a list of partition:broker pairs";
+const PRINCIPALS: &str = "Expected principals such as User:alice, with semicolons between";
+const HOST_COUNTS: &str = "Expected a list of host:count pairs";
 const CLUSTER_ID: &str = "Expected 1 to 255 printable ASCII characters, with no space or backslash";
 
 fn boolean(text: &str) -> Result<Value, String> {
@@ -105,6 +112,20 @@ fn are_replicas(items: &[String]) -> bool {
     items == ["*"] || items.iter().all(is_pair)
 }
 
+/// Semicolons part them, since a certificate's subject has commas.
+pub(crate) fn principals(text: &str) -> impl Iterator<Item = &str> {
+    text.split(';').map(str::trim).filter(|item| !item.is_empty())
+}
+
+pub(crate) fn host_counts(text: &str) -> Option<Vec<(String, usize)>> {
+    let pair = |item: &str| {
+        let (host, count) = item.rsplit_once(':')?;
+        let Address { host, .. } = Address::parse(&format!("{}:0", host.trim())).ok()?;
+        Some((host, count.trim().parse().ok()?)).filter(|(host, _)| !host.is_empty())
+    };
+    text.split(',').filter(|item| !item.trim().is_empty()).map(pair).collect()
+}
+
 /// Kafka takes any text as a cluster id, and container set-ups do use ids that are not UUIDs.
 fn is_cluster_id(text: &str) -> bool {
     (1..=255).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
@@ -143,6 +164,20 @@ impl fmt::Display for Value {
     }
 }
 
+/// The value of a password setting. It cannot be printed by mistake.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+}
+
+/// One of Kafka's own classes, whose work Bobbin does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClassName(pub String);
+
 /// A type that settings are read as.
 pub trait FromValue: Sized {
     const KIND: Kind;
@@ -170,6 +205,8 @@ from_value! {
     i64: Long, Number(number) => Some(*number);
     f64: Double, Double(number) => Some(*number);
     String: String, Text(text) => Some(text.clone());
+    Secret: Password, Text(text) => Some(Secret(text.clone()));
+    ClassName: Class, Text(text) => Some(ClassName(text.clone()));
     Vec<String>: List, List(items) => Some(items.clone());
 }
 

@@ -100,8 +100,15 @@ fn throttled_replicas_are_named_by_node_or_by_shard() {
 #[test]
 fn the_examples_load_without_a_warning() {
     let examples = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../config")).unwrap();
-    for file in examples.map(|entry| entry.unwrap().path()) {
-        let loaded = load(Sources { file: Some(file.clone()), ..Sources::default() }).unwrap();
-        assert_eq!(loaded.warnings, [""; 0], "{file:?}");
+    // Stands in for the folder of secrets.
+    let dir = tempfile::tempdir().unwrap();
+    for name in ["keystore-password", "admin-password"] {
+        std::fs::write(dir.path().join(name), "secret").unwrap();
+    }
+    for example in examples.map(|entry| entry.unwrap().path()) {
+        let (text, file) = (std::fs::read_to_string(&example).unwrap(), dir.path().join("server.properties"));
+        std::fs::write(&file, text.replace("/etc/bobbin", dir.path().to_str().unwrap())).unwrap();
+        let loaded = load(Sources { file: Some(file), ..Sources::default() }).unwrap();
+        assert_eq!(loaded.warnings, [""; 0], "{example:?}");
     }
 }

@@ -1,4 +1,4 @@
-//! The broker settings that code reads, each under a typed key. `unsupported` holds the rest of the table.
+//! The broker settings that code reads, each under a typed key. `security` and `unsupported` hold the rest.
 
 use super::def::*;
 
@@ -14,6 +14,7 @@ const ASSIGNORS: &[&str] = &[
 ];
 
 table! {
+    from row 0;
     Status::InEffect => {
         NODE_ID: i32 = int("node.id").at_least(0),
             "This node's number in the cluster.";
@@ -69,7 +70,7 @@ table! {
             .dynamic().internal(),
             "Bytes a second that the node's throttled replicas receive while they catch up.";
         INTER_BROKER_LISTENER_NAME: Option<String> = string("inter.broker.listener.name"),
-            "The listener that other brokers replicate to. By default, PLAINTEXT.";
+            "The listener that other brokers replicate to. By default, security.inter.broker.protocol.";
         CONTROLLER_LISTENER_NAMES: Option<Vec<String>> = list("controller.listener.names"),
             "The listeners that are for controllers, not for clients.";
         LISTENERS: Vec<String> = list("listeners").or("PLAINTEXT://:9092").dynamic(),
@@ -78,7 +79,7 @@ table! {
             "The address that clients are given for each listener, if not the one it listens on.";
         LISTENER_SECURITY_PROTOCOL_MAP: String = string("listener.security.protocol.map")
             .or("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT").dynamic(),
-            "Each listener's protocol, as NAME:PROTOCOL. A listener in use must be PLAINTEXT.";
+            "Each listener's protocol, as NAME:PROTOCOL. A protocol is PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.";
         LOG_DIRS: Option<Vec<String>> = list("log.dirs"),
             "The folders that hold records, one for each disk.";
         LOG_DIR: Vec<String> = list("log.dir").or("/tmp/kafka-logs"),

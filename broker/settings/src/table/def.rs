@@ -33,16 +33,28 @@ pub(crate) enum Rule {
     Cpus,
     Address,
     ClusterId,
+    /// Empty, or one of these classes of Kafka's.
+    BuiltIn(&'static [&'static str]),
+    Principals,
+    HostCounts,
+}
+
+/// The narrowest thing that a broker setting can be given for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Node,
+    /// Under `listener.name.<listener>.`
+    Listener,
+    /// Under `listener.name.<listener>.<mechanism>.`
+    Mechanism,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scope {
     /// Read at start.
     Static,
-    /// Kafka lets it change while the broker runs.
+    /// It may change while the broker runs.
     Dynamic,
-    /// Kafka has no such setting. Read at start.
-    Own,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,8 +73,13 @@ pub(crate) enum Lack {
     ReplicaFetchers,
     PeerTiming,
     OtherGroups,
-    Security,
-    Quotas,
+    Kerberos,
+    DelegationTokens,
+    Assertions,
+    TokenHandling,
+    JavaCrypto,
+    EarlyStart,
+    MoveThrottle,
     TieredStorage,
     Cordons,
     Preallocation,
@@ -81,15 +98,20 @@ impl Lack {
             Lack::ReplicaFetchers => "Bobbin's leaders push to their followers, which do not fetch",
             Lack::PeerTiming => "Bobbin's nodes have their own timing for this",
             Lack::OtherGroups => "Bobbin has no share or streams groups",
-            Lack::Security => "Bobbin has no TLS, SASL or ACLs",
-            Lack::Quotas => "Bobbin has no quotas or connection limits",
+            Lack::Kerberos => "Bobbin has no Kerberos",
+            Lack::DelegationTokens => "Bobbin has no delegation tokens",
+            Lack::Assertions => "Bobbin's nodes get their tokens by client credentials or from a file",
+            Lack::TokenHandling => "Bobbin has its own timing for fetching tokens, and reads no scopes",
+            Lack::JavaCrypto => "Bobbin's cryptography is not Java's",
+            Lack::EarlyStart => "Bobbin opens controller listeners first, and the others once it knows the ACLs",
+            Lack::MoveThrottle => "Bobbin does not throttle moves between folders",
             Lack::TieredStorage => "Bobbin has no tiered storage",
             Lack::Cordons => "Bobbin may place a partition in any healthy folder",
             Lack::Preallocation => "Bobbin always reserves space a little ahead of its writes",
             Lack::JavaPlugins => "Bobbin cannot load Java plug-ins",
             Lack::JavaMetrics => "Bobbin serves its metrics on admin.listener",
             Lack::KafkaInternals => "Bobbin's threads and files are not Kafka's",
-            Lack::ListenerOverrides => "Bobbin's listeners all share their settings",
+            Lack::ListenerOverrides => "all listeners share this setting",
             Lack::Obsolete => "Kafka 4 itself does not read them",
         }
     }
@@ -103,7 +125,10 @@ pub(crate) struct Def {
     pub default: Option<&'static str>,
     pub rule: Rule,
     pub scope: Scope,
+    pub reach: Reach,
     pub status: Status,
+    /// Kafka has no such setting.
+    pub is_own: bool,
     /// Kafka describes it only where it is set.
     pub is_internal: bool,
     /// For a topic's or a group's setting, the broker setting that gives its default.
@@ -129,7 +154,9 @@ macro_rules! kinds {
                 default: None,
                 rule: Rule::Any,
                 scope: Scope::Static,
+                reach: Reach::Node,
                 status: Status::InEffect,
+                is_own: false,
                 is_internal: false,
                 inherits: None,
                 help: "",
@@ -162,12 +189,24 @@ impl Def {
         self.rule(Rule::OneOf(choices))
     }
 
+    pub(super) const fn built_in(self, classes: &'static [&'static str]) -> Def {
+        self.rule(Rule::BuiltIn(classes))
+    }
+
+    pub(super) const fn per_listener(self) -> Def {
+        Def { reach: Reach::Listener, ..self }
+    }
+
+    pub(super) const fn per_mechanism(self) -> Def {
+        Def { reach: Reach::Mechanism, ..self }
+    }
+
     pub(super) const fn dynamic(self) -> Def {
         Def { scope: Scope::Dynamic, ..self }
     }
 
     pub(super) const fn own(self) -> Def {
-        Def { scope: Scope::Own, ..self }
+        Def { is_own: true, ..self }
     }
 
     pub(super) const fn internal(self) -> Def {
@@ -177,11 +216,22 @@ impl Def {
     pub(super) const fn inherits(self, broker_name: &'static str) -> Def {
         Def { inherits: Some(broker_name), ..self }
     }
+
+    /// Whether `key`, which ends in this setting's name, has no prefix or one that the setting may have.
+    pub(crate) fn takes_key(&self, key: &str) -> bool {
+        key == self.name || self.reach != Reach::Node
+    }
+
+    /// A store's password or PEM text. It goes to the TLS library and nowhere else.
+    pub(crate) fn is_store_secret(&self) -> bool {
+        self.kind == Kind::Password && self.name.starts_with("ssl.")
+    }
 }
 
 /// Declares `ROWS` and a module `keys`, and checks at compile time that each key's type fits its row.
 macro_rules! table {
-    ($($status:expr => { $($key:ident: $type:ty = $def:expr, $help:literal;)* })*) => {
+    (from row $first:expr; $($status:expr => { $($key:ident: $type:ty = $def:expr, $help:literal;)* })*) => {
+        const FIRST_ROW: usize = $first;
         pub(super) const ROWS: &[Def] = &[$($(Def { status: $status, help: $help, ..$def },)*)*];
 
         #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
@@ -190,11 +240,12 @@ macro_rules! table {
         /// Each key is its setting's name in upper case.
         #[allow(dead_code, reason = "a row has a key whether or not it is in effect")]
         pub mod keys {
-            use crate::{FromValue, Key};
+            use super::*;
+            use crate::FromValue;
             $($(
                 #[doc = $help]
-                pub const $key: Key<$type> = Key { row: super::Row::$key as usize, reads_as: std::marker::PhantomData };
-                const _: () = assert!(super::ROWS[$key.row].kind as u8 == <$type>::KIND as u8);
+                pub const $key: Key<$type> = Key { row: FIRST_ROW + Row::$key as usize, reads_as: std::marker::PhantomData };
+                const _: () = assert!(ROWS[Row::$key as usize].kind as u8 == <$type>::KIND as u8);
             )*)*
         }
     };

@@ -3,6 +3,7 @@
 use super::def::*;
 
 table! {
+    from row 0;
     Status::InEffect => {
         CONSUMER_SESSION_TIMEOUT_MS: i32 = int("consumer.session.timeout.ms").or("45000").at_least(1)
             .inherits("group.consumer.session.timeout.ms"),

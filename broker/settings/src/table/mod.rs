@@ -4,6 +4,7 @@ pub(crate) mod broker;
 pub(crate) mod def;
 pub(crate) mod group;
 pub(crate) mod reference;
+pub(crate) mod security;
 pub(crate) mod topic;
 mod unsupported;
 
@@ -11,6 +12,8 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use def::{Def, Status};
+
+pub(crate) const LISTENER_PREFIX: &str = "listener.name.";
 
 pub(crate) struct Table {
     pub rows: Vec<Def>,
@@ -25,7 +28,7 @@ pub(crate) static BROKER: LazyLock<Table> = LazyLock::new(|| {
         };
         rows.iter().map(move |&def| Def { status, help, ..def })
     });
-    Table::new(broker::ROWS.iter().copied().chain(unsupported).collect())
+    Table::new(broker::ROWS.iter().chain(security::ROWS).copied().chain(unsupported).collect())
 });
 
 pub(crate) static TOPIC: LazyLock<Table> = LazyLock::new(|| Table::new(topic::ROWS.to_vec()));
@@ -48,10 +51,14 @@ impl Table {
     }
 }
 
-/// Finds the setting in `listener.name.<listener>.[<mechanism>.]<setting>`.
-pub(crate) fn behind_listener_prefix(name: &str) -> Option<&'static Def> {
-    let (_, rest) = name.strip_prefix("listener.name.")?.split_once('.')?;
-    BROKER.find(rest).or_else(|| BROKER.find(rest.split_once('.')?.1))
+/// Finds the broker setting in `[listener.name.<listener>.[<mechanism>.]]<setting>`. A listener's name may have dots.
+pub(crate) fn find_broker(key: &str) -> Option<&'static Def> {
+    /// Bounds the search, and what a client can have stored under a name.
+    const MAX_KEY_BYTES: usize = 255;
+    let Some(rest) = key.strip_prefix(LISTENER_PREFIX).filter(|_| key.len() <= MAX_KEY_BYTES) else {
+        return BROKER.find(key);
+    };
+    rest.match_indices('.').find_map(|(dot, _)| BROKER.find(&rest[dot + 1..]))
 }
 
 pub(crate) fn is_untyped(name: &str) -> bool {

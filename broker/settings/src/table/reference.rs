@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::def::{Def, Lack, NEVER, Rule, Scope, Status};
+use super::def::{Def, Lack, NEVER, Reach, Rule, Status};
 use super::{BROKER, GROUP, TOPIC};
 use crate::dynamic::can_change;
 
@@ -12,8 +12,8 @@ pub fn reference_tables() -> String {
     let refused = by_lack(|status| if let Status::Refused(lack) = status { Some(lack) } else { None });
     let idle = by_lack(|status| if let Status::NoEffect(lack) = status { Some(lack) } else { None });
     [
-        ("Bobbin's own settings", table(in_effect().filter(|def| def.scope == Scope::Own))),
-        ("Kafka's broker settings in effect", table(in_effect().filter(|def| def.scope != Scope::Own))),
+        ("Bobbin's own settings", table(in_effect().filter(|def| def.is_own))),
+        ("Kafka's broker settings in effect", table(in_effect().filter(|def| !def.is_own))),
         ("Topic settings", table(TOPIC.rows.iter())),
         ("Group settings", table(GROUP.rows.iter())),
         ("Broker settings refused unless at their default", refused),
@@ -41,9 +41,14 @@ fn row(def: &Def) -> String {
         Status::NoEffect(lack) => format!(" **No effect:** {}.", lack.reason()),
         Status::Refused(lack) => format!(" **Refused:** {}.", lack.reason()),
     };
+    let reach = match def.reach {
+        Reach::Node => "",
+        Reach::Listener => " **Per listener.**",
+        Reach::Mechanism => " **Per mechanism.**",
+    };
     let kind = format!("{:?}", def.kind).to_lowercase();
     let help = def.help.replace("__", "\\_\\_");
-    format!("| `{}` | {kind}{} | {default} | {help}{caveat} |\n", def.name, range(def.rule))
+    format!("| `{}` | {kind}{} | {default} | {help}{caveat}{reach} |\n", def.name, range(def.rule))
 }
 
 fn range(rule: Rule) -> String {
@@ -55,6 +60,7 @@ fn range(rule: Rule) -> String {
         Rule::OneOf(choices) | Rule::AnyCaseOf(choices) => format!(": {}", choices.join(", ")),
         Rule::GzipLevel => ", 1 to 9, or -1".to_owned(),
         Rule::Any | Rule::Replicas | Rule::Cpus | Rule::Address | Rule::ClusterId => String::new(),
+        Rule::BuiltIn(_) | Rule::Principals | Rule::HostCounts => String::new(),
     }
 }
 

@@ -3,6 +3,7 @@
 use super::def::*;
 
 table! {
+    from row 0;
     Status::InEffect => {
         MAX_MESSAGE_BYTES: i32 = int("max.message.bytes").or("1048588").at_least(0).inherits("message.max.bytes"),
             "The largest batch that a producer may send, as stored.";

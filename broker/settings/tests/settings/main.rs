@@ -6,7 +6,9 @@ use std::{env, fs};
 
 use bobbin_settings::*;
 
-const SINGLE_NODE: &str = include_str!("single-node.properties");
+mod security;
+
+const SINGLE_NODE: &str = include_str!("../single-node.properties");
 const MINIMAL: &str = "node.id=1\noffsets.topic.replication.factor=1\ntransaction.state.log.replication.factor=1\n";
 
 fn load_with(text: &str, environment: &[(&str, &str)], overrides: &[&str]) -> Result<Loaded, SettingsError> {
@@ -54,6 +56,7 @@ fn kafkas_single_node_file_loads_with_one_list_of_keys_without_effect() {
     assert!(!idle.contains("log.segment.bytes"));
     let listener = |name: &str, port, is_controller| Listener {
         name: name.to_owned(),
+        protocol: Default::default(),
         host: String::new(),
         port,
         advertised_host: Some("localhost".to_owned()),
@@ -136,11 +139,11 @@ fn listeners_take_ipv6_and_names_of_their_own() {
 #[test]
 fn what_would_be_unsafe_to_ignore_stops_the_start() {
     for line in [
-        "listeners=SSL://:9093",
-        "listeners=A://:1\nlistener.security.protocol.map=A:SASL_PLAINTEXT",
-        "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-        "listener.name.a.ssl.client.auth=required",
-        "listener.name.a.scram-sha-256.sasl.jaas.config=x",
+        "sasl.enabled.mechanisms=GSSAPI\nlisteners=SASL_SSL://:9093",
+        "authorizer.class.name=com.example.Authorizer",
+        "listener.name.a.principal.builder.class=a.B",
+        "listener.name.a.plain.sasl.server.callback.handler.class=a.B",
+        "ssl.provider=BCFIPS",
         "create.topic.policy.class.name=a.B",
         "zookeeper.connect=a:2181",
     ] {
@@ -192,7 +195,7 @@ fn a_described_value_lists_the_levels_under_it_in_its_own_unit() {
     assert_eq!((find("retention.ms").value.as_deref(), find("retention.ms").source), (Some("180000"), Source::Default));
     let synonyms = find("max.message.bytes").synonyms.iter();
     assert_eq!(
-        synonyms.map(|it| (it.name, it.value.as_deref().unwrap(), it.source)).collect::<Vec<_>>(),
+        synonyms.map(|it| (&*it.name, it.value.as_deref().unwrap(), it.source)).collect::<Vec<_>>(),
         [
             ("max.message.bytes", "9", Source::Topic),
             ("message.max.bytes", "7", Source::Static),
@@ -204,7 +207,7 @@ fn a_described_value_lists_the_levels_under_it_in_its_own_unit() {
 #[test]
 fn a_topic_may_be_given_every_value_that_it_describes() {
     let described = describe_topic(&BrokerSettings::from_pairs(&[]).unwrap(), &BTreeMap::new());
-    let copy = described.into_iter().map(|setting| (setting.name.to_owned(), setting.value.unwrap())).collect();
+    let copy = described.into_iter().map(|setting| (setting.name.into_owned(), setting.value.unwrap())).collect();
     assert_eq!(validate_topic(&copy), Ok(()));
 }
 
@@ -224,7 +227,7 @@ fn a_setting_in_milliseconds_shows_the_one_in_hours_that_it_hides() {
     let broker = BrokerSettings::from_pairs(&[("log.retention.ms", "5")]).unwrap();
     let described = describe_topic(&broker, &BTreeMap::new());
     let setting = described.iter().find(|setting| setting.name == "retention.ms").unwrap();
-    let names: Vec<_> = setting.synonyms.iter().map(|synonym| synonym.name).collect();
+    let names: Vec<_> = setting.synonyms.iter().map(|synonym| &*synonym.name).collect();
     assert_eq!(names, ["log.retention.ms", "log.retention.hours"]);
 }
 
