@@ -13,7 +13,9 @@ mod inspection;
 mod log_levels;
 mod metrics;
 mod net;
+mod quota;
 mod reactor;
+mod security;
 mod server;
 
 pub use inspection::{Inspection, recover_quorum};

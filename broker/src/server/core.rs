@@ -13,7 +13,9 @@ use bobbin_storage::env::Priority;
 
 use crate::api::SessionSlots;
 use crate::net::{Accepted, Migrant, Network, PeerTransport};
+use crate::quota::Ledger;
 use crate::reactor::{self, JoinHandle, Mailbox, Options, Reactor, ReactorError, Sender};
+use crate::security::Security;
 
 type Order = Box<dyn FnOnce(&Rc<Network>) + Send>;
 
@@ -42,6 +44,7 @@ impl Cores {
     pub fn spawn(
         settings: &Arc<BrokerSettings>,
         identity: &Identity,
+        security: &Arc<Security>,
         cpus: &[Option<usize>],
         network_bytes: usize,
     ) -> Result<(Cores, Vec<JoinHandle<()>>), SpawnError> {
@@ -50,14 +53,17 @@ impl Cores {
         let cores = Cores(senders.into());
         let busy_poll = Duration::from_micros(settings.get(&keys::BUSY_POLL_US) as u64);
         let session_slots = SessionSlots::new(settings.get(&keys::MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS) as usize);
+        let ledger = Ledger::new();
         let spawn = |((id, cpu), mailbox): ((ShardId, &Option<usize>), Mailbox<Mail>)| {
             let (settings, links) = (settings.clone(), Box::new(cores.clone()));
             let (identity, session_slots, cores) = (identity.clone(), session_slots.clone(), cores.clone());
+            let (security, ledger) = (security.clone(), ledger.clone());
             reactor::spawn(Options { name: format!("shard-{id}"), cpu: *cpu, busy_poll }, move |reactor| async move {
-                let peers = PeerTransport::new(reactor.clone());
+                let peers = PeerTransport::new(reactor.clone(), security);
                 let shard = Shard::new(id, reactor.env(), settings, links, Rc::new(peers.clone()), identity);
                 let send_away = move |migrant| cores.migrate(migrant);
-                let network = Network::new(shard, reactor.clone(), peers, network_bytes, session_slots, send_away);
+                let network =
+                    Network::new(shard, reactor.clone(), peers, network_bytes, session_slots, send_away, ledger);
                 run(&reactor, network, mailbox).await;
             })
         };

@@ -22,8 +22,9 @@ use crate::admin::{self, Admin};
 use crate::data_dir::{self, Claim};
 use crate::host;
 use crate::metrics::Snapshot;
-use crate::net::{Bound, Network, Placement};
+use crate::net::{Bound, Limits, Network, Placement};
 use crate::reactor::{self, JoinHandle};
+use crate::security::Security;
 
 /// The admin listener has one thread, so health checks wait as long as a scrape does.
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -71,6 +72,7 @@ impl Server {
         let cpus = host::plan_shards(&settings).map_err(failed)?;
         let shards = cpus.len() as u16;
         check_shard_ports(&settings, shards).map_err(failed)?;
+        let security = Security::load(&settings, &cpus).map_err(failed)?;
         let claim = data_dir::claim(&settings).map_err(failed)?;
         let ports = ports::bind(&settings, shards).map_err(failed)?;
         let settings = Arc::new(ports.complete(settings));
@@ -78,16 +80,18 @@ impl Server {
         // Requests pass through quickly, and records stay.
         let network_bytes = memory_bytes / 4;
         // The other half is for sockets.
-        let open_files = host::raise_file_limit() / 2 / cpus.len();
+        let half_of_files = host::raise_file_limit() / 2;
+        let open_files = half_of_files / cpus.len();
         let allowance =
             Allowance { memory_bytes: memory_bytes - network_bytes, open_files, direct_io: claim.direct_io };
 
         let identity = identity(&settings, &claim);
-        let (cores, threads) = Cores::spawn(&settings, &identity, &cpus, network_bytes).map_err(failed)?;
+        let (cores, threads) = Cores::spawn(&settings, &identity, &security, &cpus, network_bytes).map_err(failed)?;
         let status = Arc::new(Status { cores, ready: AtomicBool::new(false) });
-        let (placement, stop_request) = (Placement::new(&cpus), stop_request.boxed().shared());
+        let (placement, stop_request) =
+            (Placement::new(&cpus, Limits::new(half_of_files)), stop_request.boxed().shared());
         let mut server = Server { status, threads, admin: None, placement, stop_request, claim };
-        match server.open(&settings, ports, allowance) {
+        match server.open(&settings, security, ports, allowance) {
             Ok(true) => Ok(Some(server)),
             outcome => {
                 server.close();
@@ -111,12 +115,16 @@ impl Server {
     fn open(
         &mut self,
         settings: &BrokerSettings,
+        security: Arc<Security>,
         ports: ports::Ports,
         allowance: Allowance,
     ) -> Result<bool, StartError> {
         // First, so that health checks answer during a long recovery.
         self.admin = Admin::start(settings, self.status.clone()).map_err(failed)?;
         let names: Vec<_> = ports.for_clients.iter().chain(&ports.for_nodes).map(Bound::to_string).collect();
+        // Before the metadata is known, since a quorum may need the stores that it names in order to form.
+        let watcher = security.clone();
+        self.status.cores.on(ShardId::FIRST, |network| async move { watcher.watch(network.shard.clone()) });
         // Other controllers need this one's vote before any of them can let it start.
         self.listen(ports.for_nodes);
         let presence = Presence {
@@ -133,6 +141,10 @@ impl Server {
             Err(lifecycle::StartError::Abandoned) => return Ok(false),
             outcome => outcome.map_err(failed)?,
         }
+        self.status.cores.on(ShardId::FIRST, |network| async move {
+            security.catch_up(&network.shard).await;
+            security.first_users().clone().enrol(network.shard.clone()).await;
+        });
         self.listen(ports.for_clients);
         self.status.ready.store(true, Ordering::Release);
         names.iter().for_each(|name| tracing::info!("listening on {name}"));
