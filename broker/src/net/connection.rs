@@ -7,19 +7,21 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bobbin_protocol::ShardId;
+use bobbin_security::Principal;
 use bobbin_shard::Credit;
-use bobbin_shard::wire::Hello;
 use futures_util::future::{Either, select};
 
-use super::Network;
+use super::entry::{self, Newcomer};
 use super::frames::{Frame, Frames};
+use super::link::Link;
 use super::migration::{Cargo, Luggage};
-use super::peers::Admits;
+use super::peers::Caller;
 use super::pipeline::Pipeline;
 use super::traffic::Traffic;
 use super::watchdog::{self, Activity};
-use crate::api::{self, Client, Entrance, Refusal, Sessions, Started};
-use crate::reactor::Socket;
+use super::{Login, Network, login};
+use crate::api::{Client, Entrance, Refusal, Sessions, Started};
+use crate::quota::Account;
 
 /// A connection has one barrier at a time, and one as small as this counts as part of the connection.
 const SMALL_BARRIER_BYTES: usize = 32 << 10;
@@ -36,10 +38,16 @@ pub(super) enum Closed {
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error(
-        "it declared a request of {declared} bytes, and socket.request.max.bytes is {max_bytes}; \
+        "it declared a request of {declared} bytes, and {setting} is {max_bytes}; \
          TLS or HTTP sent to this listener looks like that too"
     )]
-    BadSize { declared: i32, max_bytes: usize },
+    BadSize { declared: i32, max_bytes: usize, setting: &'static str },
+    #[error("it did not finish TLS and its login within connections.max.login.ms")]
+    SlowLogin,
+    #[error("the listener has max.connections, and takes only other nodes")]
+    ListenerFull,
+    #[error("this shard's connections take all of their share of memory.bytes")]
+    NoMemory,
     #[error("its large request was slow to arrive or to end, while others waited for memory")]
     Hoarding,
     #[error("it read none of its reply for {0:?}")]
@@ -47,92 +55,106 @@ pub(super) enum Closed {
     #[error("nearly all of its records belong to shard {0}")]
     Moving(ShardId),
     #[error("it comes from another node")]
-    Switching(Box<Hello>),
+    Switching(Box<Caller>),
     #[error("it began as a node's hello does, but that was malformed")]
     BadHello,
+}
+
+/// How a connection has come to this shard.
+pub(super) enum Arrival {
+    New(Newcomer),
+    Moved(Box<Luggage>),
 }
 
 /// Serves a connection until it ends, or until it is ready to move to the shard returned.
 pub(super) async fn serve(
     network: &Network,
-    socket: &Socket,
+    link: &Link,
     listener: Entrance,
-    admits: Admits,
     address: SocketAddr,
-    luggage: Option<Luggage>,
+    arrival: Arrival,
 ) -> Option<(ShardId, Cargo)> {
-    let traffic = Traffic::among(if listener.is_shard_aware { 1 } else { network.shard.peers.count() });
-    let fetch_sessions = Sessions::new(network.session_slots.clone());
-    let (mut client, activity) = (Client { listener, address, fetch_sessions, traffic }, Activity::default());
-    let mut frames = Frames::new(network, socket, &activity);
-    let new_on = luggage.is_none().then_some(admits);
-    if let Some(luggage) = luggage {
-        luggage.unpack(&mut client, &mut frames);
-    }
+    let (mut client, activity) = (stranger(network, listener, address), Activity::default());
+    let mut frames = Frames::new(network, link, &activity);
+    let newcomer = match arrival {
+        Arrival::New(newcomer) => Some(newcomer),
+        Arrival::Moved(luggage) => {
+            luggage.unpack(&mut client, &mut frames);
+            None
+        }
+    };
     let client = Rc::new(client);
-    let reason = converse(network, socket, &mut frames, &client, &activity, new_on).await;
+    let reason = converse(network, link, &mut frames, &client, &activity, newcomer).await;
     match reason {
         Closed::Moving(to) => {
             tracing::debug!("moving the connection from {address}: {reason}");
             return Some((to, Cargo::Client(Luggage::pack(&client, frames))));
         }
-        Closed::Switching(hello) => {
-            let to = Some(hello.shard()).filter(|to| to.0 < network.shard.peers.count());
-            return Some((to.unwrap_or(network.shard.id), Cargo::Node(*hello)));
+        Closed::Switching(caller) => {
+            let to = Some(caller.hello.shard()).filter(|to| to.0 < network.shard.peers.count());
+            return Some((to.unwrap_or(network.shard.id), Cargo::Node(caller)));
         }
-        Closed::ByClient | Closed::Idle | Closed::Io(_) => tracing::debug!("connection from {address} ended: {reason}"),
+        Closed::NoMemory => network.report_crowding(),
+        // The audit log has the failed logins. The rest of these are ordinary, or come by the thousand.
+        Closed::ByClient
+        | Closed::Idle
+        | Closed::Io(_)
+        | Closed::SlowLogin
+        | Closed::ListenerFull
+        | Closed::Refused(Refusal::Login(_)) => tracing::debug!("connection from {address} ended: {reason}"),
         _ => tracing::info!("closed the connection from {address}: {reason}"),
     }
     None
 }
 
-/// `new_on` is given for a connection that has yet to send its first request.
+fn stranger(network: &Network, listener: Entrance, address: SocketAddr) -> Client {
+    Client {
+        traffic: Traffic::among(if listener.is_shard_aware { 1 } else { network.shard.peers.count() }),
+        listener,
+        address,
+        principal: Principal::anonymous().into(),
+        login: Login::default(),
+        security: network.security.clone(),
+        quota: Account::new(network.ledger.clone()),
+        fetch_sessions: Sessions::new(network.session_slots.clone()),
+    }
+}
+
 async fn converse(
     network: &Network,
-    socket: &Socket,
+    link: &Link,
     frames: &mut Frames<'_>,
     client: &Rc<Client>,
     activity: &Activity,
-    new_on: Option<Admits>,
+    newcomer: Option<Newcomer>,
 ) -> Closed {
     let pipeline = Pipeline::default();
     let read = async {
-        let greeted = match new_on {
-            Some(admits) => Box::pin(greet(network, socket, frames, admits)).await,
-            None => Ok(()),
+        let place = match newcomer {
+            Some(newcomer) => Box::pin(entry::enter(network, link, frames, client, newcomer)).await,
+            None => Ok(network.crowd.resettle(entry::size_bytes(link))),
         };
-        let Err(reason) = match greeted {
-            Ok(()) => read_requests(network, frames, client, &pipeline).await,
-            Err(reason) => Err(reason),
+        let (Err(reason), _rent) = match place {
+            Ok(rent) => (read_requests(network, frames, client, &pipeline).await, Some(rent)),
+            Err(reason) => (Err(reason), None),
         };
         pipeline.end(reason);
         std::future::pending().await
     };
     let answer = async {
-        let Err(reason) = send_replies(network, socket, &pipeline, activity).await;
+        let Err(reason) = send_replies(network, link, &pipeline, activity).await;
         // Dropping a socket with bytes on loan resets it, and the end of the last reply would be lost.
-        socket.all_repaid().await;
+        link.socket.all_repaid().await;
         reason
     };
     let (read, answer) = (pin!(read), pin!(answer));
     // In this order, so that a request is looked at in the same poll that reads it.
     let work = async { select(read, answer).await.factor_first().0 };
-    let watchdog = watchdog::watch(network, socket, &pipeline, activity);
+    let watchdog = watchdog::watch(network, &link.socket, &pipeline, activity);
     select(pin!(work), pin!(watchdog)).await.factor_first().0
 }
 
 type Never = std::convert::Infallible;
-
-/// Tells a node from a client. Only a connection's first request can be a hello.
-async fn greet(network: &Network, socket: &Socket, frames: &mut Frames<'_>, admits: Admits) -> Result<(), Closed> {
-    if frames.is_at_hello().await? {
-        return Err(Closed::Switching(frames.hello().await?.into()));
-    }
-    if admits == Admits::Replication {
-        network.client_buffers.apply_to(&socket.options())?;
-    }
-    Ok(())
-}
 
 async fn read_requests(
     network: &Network,
@@ -141,7 +163,11 @@ async fn read_requests(
     pipeline: &Pipeline,
 ) -> Result<Never, Closed> {
     let shard = &network.shard;
+    frames.allow_widening();
     loop {
+        if client.quota.is_metered() {
+            sit_out_throttling(network, client, pipeline).await;
+        }
         if let Some(better) = client.traffic.better_shard(shard.id) {
             return Err(Closed::Moving(better));
         }
@@ -152,7 +178,7 @@ async fn read_requests(
         }
         let read_at = network.now();
         let frame_bytes = request.len();
-        let started = api::start(shard, client, request, &pipeline.replies)?;
+        let started = login::start(shard, client, request, &pipeline.replies, read_at)?;
         let size_bytes = frame_bytes + started.working_bytes;
         if !started.is_barrier() {
             credit.charge(started.working_bytes);
@@ -162,6 +188,15 @@ async fn read_requests(
         } else {
             Box::pin(run_large_barrier(network, pipeline, started, credit, size_bytes)).await?;
         }
+    }
+}
+
+/// A client over its quota is answered at once, and then not read for a while (KIP-219).
+async fn sit_out_throttling(network: &Network, client: &Client, pipeline: &Pipeline) {
+    pipeline.room(network).await;
+    if let Some(pause) = client.quota.take_pause(network.now()) {
+        network.counters.throttled(pause);
+        network.shard.env.runtime.sleep(pause).await;
     }
 }
 
@@ -188,7 +223,7 @@ async fn run_large_barrier(
 
 async fn send_replies(
     network: &Network,
-    socket: &Socket,
+    link: &Link,
     pipeline: &Pipeline,
     activity: &Activity,
 ) -> Result<Never, Closed> {
@@ -199,7 +234,7 @@ async fn send_replies(
         activity.sending.set(true);
         while !parts.is_empty() {
             let sent;
-            (sent, parts) = socket.send(parts).await;
+            (sent, parts) = link.send(parts).await;
             network.counters.sent_bytes.add(sent? as u64);
             activity.moved_bytes();
         }

@@ -12,12 +12,13 @@ use futures_util::future::{Either, select};
 
 use super::Network;
 use super::connection::Closed;
+use super::link::Link;
+use super::tls::RECORD_BYTES;
 use super::watchdog::Activity;
-use crate::reactor::Socket;
 
 const PREFIX_BYTES: usize = 4;
-/// Every connection has this much, outside the budget. It holds any request but a produce, as a rule.
-const FIRST_WINDOW_BYTES: usize = 4 << 10;
+/// Every connection has this much. It holds any request but a produce, as a rule.
+pub(super) const FIRST_WINDOW_BYTES: usize = 4 << 10;
 /// Beyond this, a larger receive saves no time and leaves the CPU's cache.
 const MAX_WINDOW_BYTES: usize = 256 << 10;
 /// A large request gets this many times the room that it has filled. A size prefix alone must not reserve the budget.
@@ -30,18 +31,24 @@ pub(super) struct Frame {
 
 pub(super) struct Frames<'a> {
     network: &'a Network,
-    socket: &'a Socket,
+    link: &'a Link,
     activity: &'a Activity,
     buffer: BytesMut,
     /// The size of the receive buffer. It doubles, budget allowing, whenever it proves too small.
     window_bytes: usize,
     window_credit: Option<Credit>,
+    /// A connection that has not been let in keeps its first buffer.
+    may_widen: bool,
 }
 
 impl<'a> Frames<'a> {
-    pub fn new(network: &'a Network, socket: &'a Socket, activity: &'a Activity) -> Frames<'a> {
+    pub fn new(network: &'a Network, link: &'a Link, activity: &'a Activity) -> Frames<'a> {
         let (buffer, window_bytes) = (BytesMut::new(), FIRST_WINDOW_BYTES);
-        Frames { network, socket, activity, buffer, window_bytes, window_credit: None }
+        Frames { network, link, activity, buffer, window_bytes, window_credit: None, may_widen: false }
+    }
+
+    pub fn allow_widening(&mut self) {
+        self.may_widen = true;
     }
 
     /// Starts with bytes that another shard has received.
@@ -60,9 +67,7 @@ impl<'a> Frames<'a> {
         if !self.fill(PREFIX_BYTES).await? {
             return Ok(None);
         }
-        let (declared, max_bytes) = (self.buffer.get_i32(), self.network.max_request_bytes);
-        let size_bytes = usize::try_from(declared).ok().filter(|bytes| *bytes <= max_bytes);
-        let size_bytes = size_bytes.ok_or(Closed::BadSize { declared, max_bytes })?;
+        let size_bytes = self.take_size(self.network.max_request_bytes, "socket.request.max.bytes")?;
         if size_bytes > self.window_bytes {
             return Box::pin(self.next_large(size_bytes)).await;
         }
@@ -71,6 +76,31 @@ impl<'a> Frames<'a> {
         }
         let request = self.buffer.split_to(size_bytes).freeze();
         Ok(Some(Frame { request, credit: self.network.requests.charge(size_bytes) }))
+    }
+
+    /// The same before a login. A stranger does not draw on the budget for requests, where it could keep others waiting.
+    pub async fn next_at_most(&mut self, max_bytes: usize) -> Result<Option<Frame>, Closed> {
+        if !self.fill(PREFIX_BYTES).await? {
+            return Ok(None);
+        }
+        let (network, size_bytes) = (self.network, self.take_size(max_bytes, "sasl.server.max.receive.size")?);
+        let mut room_bytes = size_bytes.min(self.window_bytes);
+        while self.buffer.len() < size_bytes {
+            if !network.crowd.loiter(room_bytes, self.fill(room_bytes)).await?? {
+                return Ok(None);
+            }
+            room_bytes = size_bytes.min(room_bytes * GROWTH);
+        }
+        Ok(Some(Frame { request: self.take_large(size_bytes), credit: network.requests.charge(size_bytes) }))
+    }
+
+    #[inline]
+    fn take_size(&mut self, max_bytes: usize, setting: &'static str) -> Result<usize, Closed> {
+        let declared = self.buffer.get_i32();
+        match usize::try_from(declared) {
+            Ok(bytes) if bytes <= max_bytes => Ok(bytes),
+            _ => Err(Closed::BadSize { declared, max_bytes, setting }),
+        }
     }
 
     /// Whether the next request is another node's hello. It stays unread.
@@ -90,6 +120,13 @@ impl<'a> Frames<'a> {
     }
 
     async fn next_large(&mut self, size_bytes: usize) -> Result<Option<Frame>, Closed> {
+        let (network, is_encrypted) = (self.network, self.link.session_bytes().is_some());
+        let reading = pin!(self.read_large(size_bytes));
+        // While it waits for the budget, TLS may hold a record for it.
+        if is_encrypted { network.crowd.loiter(RECORD_BYTES, reading).await? } else { reading.await }
+    }
+
+    async fn read_large(&mut self, size_bytes: usize) -> Result<Option<Frame>, Closed> {
         let (network, mut credit) = (self.network, self.network.requests.charge(0));
         let mut room_bytes = self.window_bytes;
         loop {
@@ -106,17 +143,21 @@ impl<'a> Frames<'a> {
             room_bytes = size_bytes.min(room_bytes * GROWTH);
             credit.grow(room_bytes).await;
         }
+        Ok(Some(Frame { request: self.take_large(size_bytes), credit }))
+    }
+
+    /// The large buffer goes with its request and its credit.
+    fn take_large(&mut self, size_bytes: usize) -> Bytes {
         let request = self.buffer.split_to(size_bytes).freeze();
-        // The large buffer goes with its request and its credit.
         self.buffer = BytesMut::from(&self.buffer[..]);
-        Ok(Some(Frame { request, credit }))
+        request
     }
 
     /// Receives until the buffer holds `bytes`. False if the stream ends first.
     async fn fill(&mut self, bytes: usize) -> Result<bool, Closed> {
         while self.buffer.len() < bytes {
             self.make_room(bytes);
-            let (received, buffer) = self.socket.recv(std::mem::take(&mut self.buffer)).await;
+            let (received, buffer) = self.link.recv(std::mem::take(&mut self.buffer)).await;
             self.buffer = buffer;
             match received? {
                 0 => return Ok(false),
@@ -142,6 +183,7 @@ impl<'a> Frames<'a> {
         self.network.counters.received_bytes.add(bytes as u64);
         if bytes > self.window_bytes / 2
             && self.window_bytes < MAX_WINDOW_BYTES
+            && self.may_widen
             && let Some(credit) = self.network.read_ahead.try_draw(self.window_bytes * 2)
         {
             self.window_bytes *= 2;

@@ -6,42 +6,55 @@
 use std::rc::Rc;
 
 use bobbin_protocol::ShardId;
-use bobbin_shard::wire::Hello;
+use bobbin_security::Principal;
 use bytes::BytesMut;
 
+use super::connection::Arrival;
 use super::frames::Frames;
-use super::{Accepted, Network};
+use super::peers::Caller;
+use super::tls::Session;
+use super::{Accepted, Login, Network};
 use crate::api::{Client, Sessions};
 
-/// What a connection has on its shard, besides its socket, when no request is in flight.
+/// What a connection has on its shard, besides its socket and TLS session, when no request is in flight.
 pub(super) struct Luggage {
     unread: BytesMut,
+    principal: Principal,
+    login: Login,
     fetch_sessions: Sessions,
     traffic_scale: u64,
 }
 
 impl Luggage {
-    pub fn pack(client: &Client, frames: Frames) -> Luggage {
-        let (fetch_sessions, traffic_scale) = (client.fetch_sessions.take(), client.traffic.scale());
-        Luggage { unread: frames.into_unread(), fetch_sessions, traffic_scale }
+    pub fn pack(client: &Client, frames: Frames) -> Box<Luggage> {
+        Box::new(Luggage {
+            unread: frames.into_unread(),
+            principal: client.principal.borrow().clone(),
+            login: client.login.take(),
+            fetch_sessions: client.fetch_sessions.take(),
+            traffic_scale: client.traffic.scale(),
+        })
     }
 
     pub fn unpack(self, client: &mut Client, frames: &mut Frames) {
         frames.resume(self.unread);
+        client.principal = self.principal.into();
+        client.login = self.login;
         client.fetch_sessions = self.fetch_sessions;
         client.traffic.resume(self.traffic_scale);
     }
 }
 
 pub(super) enum Cargo {
-    Client(Luggage),
+    Client(Box<Luggage>),
     /// The hello has yet to be answered, by the shard that it asks for.
-    Node(Hello),
+    Node(Box<Caller>),
 }
 
 /// A connection between two shards. If the node stops meanwhile, it is dropped, which closes it.
 pub(crate) struct Migrant {
     pub(super) accepted: Accepted,
+    pub(super) session: Option<Box<Session>>,
     pub(super) cargo: Cargo,
 }
 
@@ -54,11 +67,12 @@ impl Migrant {
         match self.cargo {
             Cargo::Client(luggage) => {
                 network.counters.connections_moved_in.add(1);
-                network.host(self.accepted, Some(luggage));
+                network.host(self.accepted, self.session, Arrival::Moved(luggage));
             }
-            Cargo::Node(hello) => {
+            Cargo::Node(caller) => {
                 let Accepted { stream, listener, admits, .. } = self.accepted;
-                network.peers.accept(&network.shard, stream, &listener.name, admits, hello);
+                let stream = network.peers.adopt(stream, self.session);
+                caller.answer(&network.shard, stream, &listener.name, admits);
             }
         }
     }

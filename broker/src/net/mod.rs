@@ -1,13 +1,20 @@
 //! Client connections: accepting them, cutting their bytes into requests, and answering in order.
 //!
-//! Another node connects as a client does. With its first request the connection leaves for `peers`.
+//! A new connection goes through `entry`: TLS, then the login. Another node connects as a client does, and with its first
+//! request the connection leaves for `peers`.
 
 mod connection;
+mod crowd;
+mod entry;
 mod frames;
+mod limits;
+mod link;
 mod listener;
+mod login;
 mod migration;
 mod peers;
 mod pipeline;
+mod tls;
 mod traffic;
 mod watchdog;
 
@@ -22,19 +29,30 @@ use bobbin_shard::{Budget, Shard};
 use bobbin_storage::env::{Priority, Signal};
 use futures_util::future::{Either, select};
 
+use connection::Arrival;
+use crowd::Crowd;
+use entry::Newcomer;
+pub(crate) use limits::Limits;
+use link::Link;
 use listener::Buffers;
 pub(crate) use listener::{Accepted, BindError, Bound, Placement};
+pub(crate) use login::{Login, LoginError};
+use migration::Cargo;
 pub(crate) use migration::Migrant;
-use migration::{Cargo, Luggage};
 pub(crate) use peers::PeerTransport;
+use tls::{Session, Supplies};
 pub(crate) use traffic::Traffic;
 
 use crate::api::SessionSlots;
 use crate::metrics::{Counters, Snapshot};
+use crate::quota::Ledger;
 use crate::reactor::Reactor;
+use crate::security::Security;
 
 /// How long a client may keep memory idle, in a request that is parked or slow to arrive, while others wait for it.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// Clients that find no room try again at once.
+const CROWDING_REPORT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// One shard's connections, and what they share.
 pub(crate) struct Network {
@@ -42,13 +60,18 @@ pub(crate) struct Network {
     counters: Counters,
     reactor: Reactor,
     peers: PeerTransport,
+    security: Arc<Security>,
+    ledger: Arc<Ledger>,
     client_buffers: Buffers,
     /// Requests that are being read, and produces until they are answered.
     requests: Rc<Budget>,
     /// Other large requests until they are answered. They may park for long, so producers must not depend on them.
     barriers: Rc<Budget>,
-    /// Larger receive buffers, for connections that fill the ones they have.
+    /// Larger receive buffers, for connections that fill the ones they have, and buffers for sending through TLS.
     read_ahead: Rc<Budget>,
+    crowd: Rc<Crowd>,
+    next_crowding_report: Cell<Duration>,
+    supplies: Rc<Supplies>,
     max_request_bytes: usize,
     max_idle: Option<Duration>,
     session_slots: Arc<SessionSlots>,
@@ -61,7 +84,7 @@ pub(crate) struct Network {
 }
 
 impl Network {
-    /// `memory_bytes` is this shard's share for requests and receive buffers.
+    /// `memory_bytes` is this shard's share for connections, their buffers and their requests.
     pub fn new(
         shard: Rc<Shard>,
         reactor: Reactor,
@@ -69,18 +92,28 @@ impl Network {
         memory_bytes: usize,
         session_slots: Arc<SessionSlots>,
         send_away: impl Fn(Migrant) + 'static,
+        ledger: Arc<Ledger>,
     ) -> Rc<Network> {
         let (settings, shards) = (&shard.settings, usize::from(shard.peers.count()));
         let share = |total: i64| usize::try_from(total).ok().map(|total| total.div_ceil(shards));
         let queued_bytes = share(settings.get(&keys::QUEUED_MAX_REQUEST_BYTES)).filter(|bytes| *bytes > 0);
+        let [half, barriers, read_ahead] = [2, 4, 4].map(|divisor| Budget::new(memory_bytes / divisor));
+        // A smaller limit that is set for requests is theirs alone.
+        let requests = queued_bytes.filter(|bytes| *bytes < memory_bytes / 2).map_or_else(|| half.clone(), Budget::new);
+        let crowd = Rc::new(Crowd::new(memory_bytes, [half, barriers.clone(), read_ahead.clone()]));
         Rc::new(Network {
             counters: Counters::default(),
             reactor,
+            security: peers.security.clone(),
             peers,
+            ledger,
             client_buffers: Buffers::for_clients(&settings.current()),
-            requests: Budget::new((memory_bytes / 2).min(queued_bytes.unwrap_or(usize::MAX))),
-            barriers: Budget::new(memory_bytes / 4),
-            read_ahead: Budget::new(memory_bytes / 4),
+            supplies: Supplies::for_clients(read_ahead.clone(), memory_bytes / 4, crowd.clone()),
+            requests,
+            barriers,
+            read_ahead,
+            crowd,
+            next_crowding_report: Cell::default(),
             max_request_bytes: settings.get(&keys::SOCKET_REQUEST_MAX_BYTES) as usize,
             max_idle: u64::try_from(settings.get(&keys::CONNECTIONS_MAX_IDLE_MS)).ok().map(Duration::from_millis),
             session_slots,
@@ -96,7 +129,7 @@ impl Network {
     pub fn listen(self: &Rc<Self>, bound: Bound, placement: Placement, hand_over: impl Fn(Accepted) + 'static) {
         let network = self.clone();
         self.spawn(async move {
-            let accepting = listener::accept(&network.reactor, bound, placement, hand_over);
+            let accepting = listener::accept(&network, bound, placement, hand_over);
             network.unless_closing(accepting).await;
         });
     }
@@ -104,14 +137,15 @@ impl Network {
     /// Serves a new connection on this shard until it ends or moves.
     pub fn adopt(self: &Rc<Self>, accepted: Accepted) {
         self.counters.connections_opened.add(1);
-        self.host(accepted, None);
+        let newcomer = Newcomer { admits: accepted.admits, is_for_nodes_only: accepted.seat.is_for_nodes_only() };
+        self.host(accepted, None, Arrival::New(newcomer));
     }
 
-    fn host(self: &Rc<Self>, accepted: Accepted, luggage: Option<Luggage>) {
+    fn host(self: &Rc<Self>, accepted: Accepted, session: Option<Box<Session>>, arrival: Arrival) {
         self.open_connections.update(|count| count + 1);
         let network = self.clone();
         self.spawn(async move {
-            network.serve(accepted, luggage).await;
+            network.serve(accepted, session, arrival).await;
             network.open_connections.update(|count| count - 1);
             if network.closing.get() {
                 network.closed.notify();
@@ -119,21 +153,22 @@ impl Network {
         });
     }
 
-    async fn serve(&self, accepted: Accepted, luggage: Option<Luggage>) {
+    async fn serve(&self, accepted: Accepted, session: Option<Box<Session>>, arrival: Arrival) {
         let Accepted { stream, address, listener, admits, mut seat } = accepted;
-        let socket = self.reactor.socket(stream);
-        let serving = connection::serve(self, &socket, listener.clone(), admits, address, luggage);
+        let link = Link::new(self.reactor.socket(stream), session, &self.supplies);
+        let serving = connection::serve(self, &link, listener.clone(), address, arrival);
         let Some((to, cargo)) = self.unless_closing(serving).await.flatten() else {
             self.counters.connections_closed.add(1);
-            return socket.shutdown();
+            return link.shutdown();
         };
         seat.move_to(to);
-        let accepted = Accepted { stream: socket.into_stream().await, address, listener, admits, seat };
+        let (stream, session) = link.into_parts().await;
+        let accepted = Accepted { stream, address, listener, admits, seat };
         match cargo {
             Cargo::Client(_) => self.counters.connections_moved_out.add(1),
             Cargo::Node(_) => self.counters.connections_closed.add(1),
         }
-        (self.send_away)(Migrant { accepted, cargo });
+        (self.send_away)(Migrant { accepted, session, cargo });
     }
 
     /// Stops listening and closes every client's connection. Requests in flight take effect or not, and get no answer.
@@ -151,6 +186,14 @@ impl Network {
     async fn impatience(&self, budget: &Budget) {
         self.shard.env.runtime.sleep(PATIENCE).await;
         budget.contended().await;
+    }
+
+    fn report_crowding(&self) {
+        if self.now() >= self.next_crowding_report.get() {
+            self.next_crowding_report.set(self.now() + CROWDING_REPORT_INTERVAL);
+            let shard = self.shard.id;
+            tracing::warn!("shard {shard} turns new clients away: its connections take their share of memory.bytes");
+        }
     }
 
     async fn unless_closing<T>(&self, work: impl Future<Output = T>) -> Option<T> {

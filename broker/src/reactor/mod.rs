@@ -39,6 +39,7 @@ use loans::ZeroCopyStats;
 pub use mailbox::{Inbox, Mailbox, Sender, mailbox};
 pub use names::Names;
 pub use socket::{Listener, Socket};
+pub(crate) use syscalls::consume;
 
 /// How to run a shard.
 #[derive(Clone, Debug, Default)]

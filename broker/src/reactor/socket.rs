@@ -111,6 +111,25 @@ impl Socket {
         (!refused).then_some(result)
     }
 
+    /// Sends the first `count` bytes of `buffer`. They are copied, so the buffer can be filled again at once.
+    pub async fn send_whole(&self, count: usize, mut buffer: Vec<u8>) -> (io::Result<()>, Vec<u8>) {
+        let mut sent_bytes = 0;
+        while sent_bytes < count {
+            let sent;
+            (sent, buffer) = syscalls::send_range(&self.ring, self.stream.clone(), buffer, sent_bytes..count).await;
+            match sent {
+                Ok(bytes) => sent_bytes += bytes,
+                Err(error) => return (Err(error), buffer),
+            }
+        }
+        (Ok(()), buffer)
+    }
+
+    /// Sends what the kernel takes of `bytes` without waiting, for a connection that is about to end either way.
+    pub fn send_if_room(&self, bytes: &[u8]) {
+        self.options().send_with_flags(bytes, libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL).ok();
+    }
+
     /// For setting the kernel's options.
     pub fn options(&self) -> SockRef<'_> {
         SockRef::from(&*self.stream)

@@ -7,6 +7,7 @@ use std::fs;
 use std::io;
 use std::mem;
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -93,7 +94,7 @@ impl Gather {
 }
 
 /// Removes the first `len` bytes from `parts`, and any empty parts after them.
-pub(super) fn consume(parts: &mut Vec<Bytes>, mut len: usize) {
+pub fn consume(parts: &mut Vec<Bytes>, mut len: usize) {
     let mut whole = 0;
     for part in parts.iter_mut() {
         if part.len() > len {
@@ -163,6 +164,21 @@ pub(super) async fn send(
     // SAFETY: the header, the vectors and the bytes are all on the heap.
     let (result, (_, parts, gather)) = unsafe { ring.perform(Kind::SOCKET, entry, (stream, parts, gather)) }.await;
     (result, parts, gather)
+}
+
+/// Sends some of `buffer[range]`.
+pub(super) async fn send_range(
+    ring: &Ring,
+    stream: Rc<TcpStream>,
+    buffer: Vec<u8>,
+    range: Range<usize>,
+) -> (io::Result<usize>, Vec<u8>) {
+    let (bytes, fd) = (&buffer[range], Fd(stream.as_raw_fd()));
+    let len = bytes.len().min(MAX_READ_BYTES) as u32;
+    let entry = opcode::Send::new(fd, bytes.as_ptr(), len).flags(libc::MSG_NOSIGNAL).build();
+    // SAFETY: the bytes are on the heap.
+    let (result, (_, buffer)) = unsafe { ring.perform(Kind::SOCKET, entry, (stream, buffer)) }.await;
+    (result, buffer)
 }
 
 pub(super) async fn send_zero_copy(

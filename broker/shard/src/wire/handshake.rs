@@ -16,6 +16,8 @@ use crate::{Shard, controller, quorum, replication, transactions};
 
 /// Long enough for one lost SYN. Callers try again, and a short wait finds a network soon after it has healed.
 const TIMEOUT: Duration = Duration::from_secs(2);
+/// For TLS and the login. When a node starts, all of its shards do those with all of another's at once.
+const ENTRY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot connect to {to}: {failure}")]
@@ -30,13 +32,30 @@ enum Failure {
     Unreachable(io::Error),
     #[error("it did not answer within {TIMEOUT:?}")]
     TimedOut,
+    #[error("TLS or the login failed: {0}")]
+    Barred(io::Error),
     #[error("it did not answer as a Bobbin node does ({0})")]
     Unanswered(io::Error),
     #[error("{reason}")]
     Declined { is_fatal: bool, reason: String },
 }
 
+impl Failure {
+    /// With TLS 1.3, a client hears only after its handshake that its certificate was refused.
+    fn of_hello(error: io::Error) -> Failure {
+        match error.kind() {
+            io::ErrorKind::PermissionDenied => Failure::Barred(error),
+            _ => Failure::Unanswered(error),
+        }
+    }
+}
+
 impl ConnectError {
+    /// A node is there, and one of the two does not accept the other. New certificates, users or ACLs may change that.
+    pub fn is_turned_away(&self) -> bool {
+        matches!(self.failure, Failure::Barred(_) | Failure::Declined { .. })
+    }
+
     /// No process listens there.
     pub fn is_refused(&self) -> bool {
         matches!(&self.failure, Failure::Unreachable(error) if error.kind() == io::ErrorKind::ConnectionRefused)
@@ -56,8 +75,7 @@ pub async fn connect(
     purpose: Purpose,
 ) -> Result<Channel, ConnectError> {
     let hello = Hello { versions: VERSIONS, from: shard.identity.clone(), expected, purpose };
-    let opened = within(&shard.env, TIMEOUT, open(shard, to, hello)).await.unwrap_or(Err(Failure::TimedOut));
-    opened.map_err(|failure| ConnectError { to: to.clone(), failure })
+    open(shard, to, hello).await.map_err(|failure| ConnectError { to: to.clone(), failure })
 }
 
 /// True only if the host says that nothing listens at `at`. Silence proves nothing.
@@ -97,6 +115,11 @@ pub fn decline(shard: &Rc<Shard>, stream: Rc<dyn Stream>, hello: &Hello, reason:
     turn_away(shard, stream, hello, Answer::Declined { is_fatal: true, reason });
 }
 
+/// Tells the sender of `hello` that it lacks the right to a channel, which it may yet be given.
+pub fn deny(shard: &Rc<Shard>, stream: Rc<dyn Stream>, hello: &Hello, reason: String) {
+    turn_away(shard, stream, hello, Answer::Declined { is_fatal: false, reason });
+}
+
 /// The version to speak, or the refusal. It is worded for the log of the node that gets it.
 pub(super) fn judge(own: &Identity, hello: &Hello) -> Result<u16, Answer> {
     let (node, version) = (own.node, *VERSIONS.end().min(hello.versions.end()));
@@ -127,9 +150,18 @@ fn turn_away(shard: &Rc<Shard>, stream: Rc<dyn Stream>, hello: &Hello, answer: A
 }
 
 async fn open(shard: &Shard, to: &Address, hello: Hello) -> Result<Channel, Failure> {
-    let stream = shard.transport.connect(to).await.map_err(Failure::Unreachable)?;
-    write(&*stream, hello.frame()).await.map_err(Failure::Unanswered)?;
-    let (answer, unread) = read_frame(&*stream).await.map_err(Failure::Unanswered)?;
+    let (env, began_at) = (&shard.env, shard.env.runtime.now());
+    let connected = within(env, TIMEOUT, shard.transport.connect_for(to, hello.purpose)).await;
+    let entering = connected.ok_or(Failure::TimedOut)?.map_err(Failure::Unreachable)?;
+    let time_left = TIMEOUT.saturating_sub(env.runtime.now() - began_at);
+    let entered = within(env, ENTRY_TIMEOUT, entering).await;
+    let stream = entered.unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into())).map_err(Failure::Barred)?;
+    within(env, time_left, greet(shard, stream, hello)).await.unwrap_or(Err(Failure::TimedOut))
+}
+
+async fn greet(shard: &Shard, stream: Rc<dyn Stream>, hello: Hello) -> Result<Channel, Failure> {
+    write(&*stream, hello.frame()).await.map_err(Failure::of_hello)?;
+    let (answer, unread) = read_frame(&*stream).await.map_err(Failure::of_hello)?;
     match Answer::parse(&answer) {
         Some(Answer::Welcome { version, from }) if VERSIONS.contains(&version) => {
             Ok(Channel::open(&shard.env.runtime, stream, from, Bytes::new(), unread))

@@ -15,6 +15,7 @@ mod outbox;
 #[cfg(test)]
 mod tests;
 
+use std::future::ready;
 use std::io;
 use std::rc::Rc;
 
@@ -24,7 +25,7 @@ use bobbin_storage::env::LocalFuture;
 use bytes::{Bytes, BytesMut};
 
 pub use channel::{Channel, ChannelError};
-pub use handshake::{ConnectError, accept, connect, decline, is_dead, read_hello};
+pub use handshake::{ConnectError, accept, connect, decline, deny, is_dead, read_hello};
 pub use hello::Hello;
 pub use message::{MAX_FRAME_BYTES, Message};
 
@@ -32,7 +33,16 @@ pub use message::{MAX_FRAME_BYTES, Message};
 pub trait Transport {
     /// `ConnectionRefused` means that no process listens there. Dropping the future gives the attempt up.
     fn connect(&self, to: &Address) -> LocalFuture<io::Result<Rc<dyn Stream>>>;
+
+    /// The same for a connection that will say hello, and so must first get past the listener's TLS and login.
+    fn connect_for(&self, to: &Address, _purpose: Purpose) -> LocalFuture<io::Result<Entering>> {
+        let connecting = self.connect(to);
+        Box::pin(async move { connecting.await.map(|stream| Box::pin(ready(Ok(stream))) as Entering) })
+    }
 }
+
+/// A connection that is made, on its way in. `PermissionDenied` means that one end refused the other.
+pub type Entering = LocalFuture<io::Result<Rc<dyn Stream>>>;
 
 /// A connection, which closes when it is dropped.
 ///

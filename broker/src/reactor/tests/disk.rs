@@ -121,7 +121,7 @@ async fn contents(file: &Rc<dyn File>, written: Written) {
     file.sync().await.unwrap();
     assert_eq!(file.size().await.unwrap(), expected.len() as u64);
     assert!(read(file, 0, expected.len() + BLOCK_BYTES).await == expected);
-    assert_eq!(read(file, 1 << 30, BLOCK_BYTES).await, []);
+    assert!(read(file, 1 << 30, BLOCK_BYTES).await.is_empty());
 }
 
 async fn lengths(file: &Rc<dyn File>) {

@@ -12,7 +12,7 @@ use crate::Shard;
 use crate::controller::active::Service;
 use crate::controller::messages::Greeting;
 use crate::waiting::{either, within};
-use crate::wire::{self, Channel, Purpose};
+use crate::wire::{self, Channel, ConnectError, Purpose};
 
 /// While an election is likely to be under way, each round's pause adds to the failover.
 const EAGER_PAUSE: Duration = Duration::from_millis(15);
@@ -31,8 +31,8 @@ pub(super) enum Found {
 enum Attempt {
     Active(Channel),
     Missed,
-    /// It is of another cluster, or of a release that this one cannot talk to.
-    Foreign(String),
+    /// It is of another cluster, or of a release that this one cannot talk to, or one does not let the other in.
+    Foreign(ConnectError),
 }
 
 pub(super) async fn find(shard: &Rc<Shard>) -> Found {
@@ -78,7 +78,7 @@ async fn canvass(shard: &Rc<Shard>) -> Channel {
                 match outcome {
                     Attempt::Active(channel) => return channel,
                     Attempt::Missed => {}
-                    Attempt::Foreign(why) => foreign.push((address, why)),
+                    Attempt::Foreign(error) => foreign.push((address, error)),
                 }
             }
             pending().await
@@ -92,10 +92,10 @@ async fn canvass(shard: &Rc<Shard>) -> Channel {
 }
 
 /// One controller of another cluster may be the one that is set up wrongly. If all are, it is this node.
-fn note_foreign(shard: &Shard, addresses: &[Address], foreign: &[(Address, String)]) {
-    if let Some((_, why)) = foreign.iter().min_by_key(|(_, why)| why) {
-        let is_lasting = addresses.iter().all(|address| foreign.iter().any(|(other, _)| other == address));
-        shard.controller.member.note_obstacle(why.clone(), is_lasting);
+fn note_foreign(shard: &Shard, addresses: &[Address], foreign: &[(Address, ConnectError)]) {
+    if let Some(why) = foreign.iter().map(|(_, error)| error.to_string()).min() {
+        let is_fatal_at = |address| foreign.iter().any(|(other, error)| other == address && error.is_fatal());
+        shard.controller.member.note_obstacle(why, addresses.iter().all(is_fatal_at));
     }
 }
 
@@ -110,7 +110,7 @@ async fn attempt(shard: &Rc<Shard>, address: Address) -> (Address, Attempt) {
             }
             _ => Attempt::Missed,
         },
-        Err(error) if error.is_fatal() => Attempt::Foreign(error.to_string()),
+        Err(error) if error.is_turned_away() => Attempt::Foreign(error),
         Err(_) => Attempt::Missed,
     };
     (address, outcome)
