@@ -22,6 +22,8 @@ pub(crate) const LOGGERS: &[&str] = &[
     "bobbin.broker.data_dir",
     "bobbin.broker.net",
     "bobbin.broker.reactor",
+    "bobbin.broker.security",
+    "bobbin.broker.security.audit",
     "bobbin.broker.server",
     "bobbin.shard",
     "bobbin.shard.controller",
@@ -95,7 +97,7 @@ mod tests {
                 "storage" => "../storage",
                 other => panic!("no crate is called {other}"),
             };
-            let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).join("src").join(module);
+            let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).join("src").join(module.replace('.', "/"));
             assert!(path.is_dir() || path.with_extension("rs").is_file(), "{logger}");
         }
     }
