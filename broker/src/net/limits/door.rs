@@ -87,7 +87,7 @@ impl<'a> Door<'a> {
         let overridden = self.overrides.borrow().1.get(&address).copied();
         Room {
             on_node: (!self.is_protected(settings)).then(|| settings.get(&keys::MAX_CONNECTIONS) as usize),
-            on_listener: settings.of_listener(&self.listener).get(&keys::MAX_CONNECTIONS) as usize,
+            on_listener: settings.for_listener(&self.listener, &keys::MAX_CONNECTIONS) as usize,
             for_address: overridden.unwrap_or_else(|| settings.get(&keys::MAX_CONNECTIONS_PER_IP) as usize),
             admits_nodes: self.admits != Admits::Nothing,
         }
@@ -96,9 +96,8 @@ impl<'a> Door<'a> {
     /// Whether only the listener's own connections count against it. As in Kafka, that holds for the one between
     /// brokers if clients have another.
     fn is_protected(&self, settings: &BrokerSettings) -> bool {
-        let for_clients = settings.listeners().iter().filter(|it| !it.is_controller && !it.is_shard_aware);
-        self.admits == Admits::Control
-            || (*self.listener == *settings.inter_broker_listener() && for_clients.count() > 1)
+        let for_clients = || settings.listeners().iter().filter(|it| !it.is_controller && !it.is_shard_aware).count();
+        self.admits == Admits::Control || (*self.listener == *settings.inter_broker_listener() && for_clients() > 1)
     }
 
     async fn resolve_overrides(&self, settings: &BrokerSettings) {
@@ -109,7 +108,7 @@ impl<'a> Door<'a> {
         let (names, mut resolved) = (Names::default(), HashMap::new());
         for (host, max) in settings.connection_overrides() {
             match names.resolve(host.trim_matches(['[', ']']), 0).await {
-                Ok(found) => resolved.extend(found.iter().map(|it| (it.ip().to_canonical(), max as usize))),
+                Ok(found) => resolved.extend(found.iter().map(|it| (it.ip().to_canonical(), max))),
                 Err(error) => tracing::warn!("max.connections.per.ip.overrides: cannot resolve {host:?}: {error}"),
             }
         }
@@ -138,7 +137,7 @@ impl<'a> Door<'a> {
         let charge = |bucket: &Bucket, limit: i32| {
             bucket.fill(Rate { per_second: limit.into(), burst, max_debt: step }, 1.0, now)
         };
-        let own_limit = settings.of_listener(&self.listener).get(&keys::MAX_CONNECTION_CREATION_RATE);
+        let own_limit = settings.for_listener(&self.listener, &keys::MAX_CONNECTION_CREATION_RATE);
         let own = charge(&self.network.ledger.bucket(("listener", &self.listener, own_limit), (), now), own_limit);
         if self.is_protected(&settings) {
             return own;
