@@ -7,6 +7,8 @@ use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use bobbin_client::Security;
+use bobbin_settings::parse_properties;
 
 use crate::admin::Admin;
 use crate::host::cpu::{self, Ticks};
@@ -23,9 +25,12 @@ const DISK_FACTS: [&str; 2] = ["File system", "Disk"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The cluster's plaintext listeners, with commas between them
+    /// The cluster's listeners, with commas between them
     #[arg(long, value_name = "HOST:PORT")]
     bootstrap: String,
+    /// A client's properties file, for its security.protocol, ssl.* and sasl.* settings
+    #[arg(long, value_name = "FILE")]
+    command_config: Option<PathBuf>,
     /// Write report.json and report.html into this folder
     #[arg(long, value_name = "DIR", default_value = "bobbin-bench-run")]
     out: PathBuf,
@@ -61,13 +66,14 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let named = arguments.name.is_some() || !arguments.topic.is_empty();
     ensure!(arguments.host.is_none() || named, "--host needs --name, so that all hosts use the same topics");
     ensure!(arguments.start_at.is_none_or(|start| start > SystemTime::now()), "the time of --start-at has passed");
-    let workload = arguments.workload()?;
+    let security = arguments.security()?;
+    let workload = arguments.workload(&security)?;
     let stop = interrupt::flag()?;
     // Found out now, and not after a long run.
     std::fs::create_dir_all(&arguments.out).with_context(|| format!("cannot create {}", arguments.out.display()))?;
     let mut report = arguments.empty_report(&workload);
     for round in 0..arguments.rounds.into() {
-        report.rows[0].runs.push(Run { round, ..arguments.measure(&workload, stop)? });
+        report.rows[0].runs.push(Run { round, ..arguments.measure(&workload, &security, stop)? });
         // An error in a later round must not cost the earlier ones.
         report.save(&arguments.out)?;
     }
@@ -126,11 +132,20 @@ fn list(topics: &[String]) -> String {
 }
 
 impl Arguments {
+    fn security(&self) -> Result<Security> {
+        let Some(path) = &self.command_config else { return Ok(Security::default()) };
+        let load = || {
+            let properties = parse_properties(&std::fs::read(path)?)?.into_iter();
+            anyhow::Ok(Security::from_properties(&properties.map(|property| (property.key, property.value)).collect())?)
+        };
+        load().with_context(|| format!("cannot use {}", path.display()))
+    }
+
     /// With existing topics it describes those, so that the report does.
-    fn workload(&self) -> Result<Workload> {
+    fn workload(&self, security: &Security) -> Result<Workload> {
         let mut workload = self.workload.resolve()?;
         if !self.topic.is_empty() {
-            let mut admin = Admin::connect(&self.bootstrap)?;
+            let mut admin = Admin::connect_secure(&self.bootstrap, security.clone())?;
             workload.topics = self.topic.len().try_into()?;
             workload.partitions_per_topic = 0;
             for (place, topic) in self.topic.iter().enumerate() {
@@ -142,8 +157,8 @@ impl Arguments {
         Ok(workload)
     }
 
-    fn measure(&self, workload: &Workload, stop: &AtomicBool) -> Result<Run> {
-        let plan = Plan::new(&self.bootstrap, workload, stop);
+    fn measure(&self, workload: &Workload, security: &Security, stop: &AtomicBool) -> Result<Run> {
+        let plan = Plan { security: security.clone(), ..Plan::new(&self.bootstrap, workload, stop) };
         let topics = match &self.name {
             Some(name) => Topics::Create { prefix: name.clone() },
             None if self.topic.is_empty() => plan.topics,

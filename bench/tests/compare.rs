@@ -63,6 +63,19 @@ fn three_nodes_replicate_a_workload_and_outlive_two_kills() {
 }
 
 #[test]
+fn records_come_back_whole_over_tls() {
+    let folder = folder();
+    let output = compare(folder.path(), "--rows tls --subjects bobbin-tls --rounds 1 --seconds 1").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+
+    let report = report(folder.path());
+    for (row, id) in ["tls-keyed", "tls-bulk"].into_iter().enumerate() {
+        assert_eq!(report["rows"][row]["id"], id);
+        assert!(report["rows"][row]["runs"][0]["outcome"]["check"]["checked"].as_u64().unwrap() > 0);
+    }
+}
+
+#[test]
 fn a_row_that_fails_is_recorded_and_the_next_still_runs() {
     let folder = folder();
     let output =

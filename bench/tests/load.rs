@@ -7,7 +7,8 @@ use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
 use bobbin_protocol::messages::metadata_request::MetadataRequest;
-use bobbin_tests::{Node, records, wait_for};
+use bobbin_security::{Properties, Protocol};
+use bobbin_tests::{Node, records, secure, wait_for};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -87,6 +88,21 @@ fn signal(pid: u32, signal: Signal) {
 fn wait_until_no_topic_is_left(node: &Node) {
     let request = MetadataRequest { topics: None, ..Default::default() };
     wait_for("the topics to go", || node.connect().call(&request, 12).unwrap().topics.is_empty().then_some(()));
+}
+
+#[test]
+fn a_properties_file_gets_the_load_into_a_secured_cluster() {
+    let node = Node::builder().secured(Protocol::SaslSsl).start();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let run = |properties: &Properties| {
+        let lines = properties.iter().map(|(key, value)| format!("{key}={}\n", value.replace('\n', " ")));
+        fs::write(&file, lines.collect::<String>()).unwrap();
+        Bench::run(&node, "--preset batched --seconds 0.3 --command-config", &[file.path()]).end()
+    };
+    let mut properties = secure::client(Protocol::SaslSsl, "alice");
+    assert!(count(&run(&properties).outcome(0), "/check/checked") > 0);
+    secure::set_login(&mut properties, "PLAIN", "alice", "a guess");
+    run(&properties).assert_refused("Authentication failed");
 }
 
 #[test]

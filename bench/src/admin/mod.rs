@@ -9,6 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use bobbin_client::Security;
 use bobbin_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig, CreateTopicsRequest};
 use bobbin_protocol::messages::delete_topics_request::{DeleteTopicState, DeleteTopicsRequest};
 use bobbin_protocol::messages::describe_quorum_request::{DescribeQuorumRequest, TopicData};
@@ -33,6 +34,7 @@ const EARLIEST: i64 = -2;
 
 pub struct Admin {
     bootstrap: String,
+    security: Security,
     /// By address. One that fails is dropped, and made again when it is next needed.
     nodes: HashMap<String, Node>,
 }
@@ -65,19 +67,29 @@ impl std::fmt::Display for TopicExists {
 }
 
 impl Admin {
-    /// `bootstrap` is one or more `host:port`, with commas between them. The first that answers is used.
+    /// In plain text.
     pub fn connect(bootstrap: &str) -> Result<Admin> {
+        Admin::connect_secure(bootstrap, Security::default())
+    }
+
+    /// `bootstrap` is one or more `host:port`, with commas between them. The first that answers is used.
+    pub fn connect_secure(bootstrap: &str, security: Security) -> Result<Admin> {
         let mut failure = anyhow!("the bootstrap address is empty; give host:port");
         for address in bootstrap.split(',').map(str::trim).filter(|address| !address.is_empty()) {
-            match Node::connect(address) {
+            match Node::connect(address, &security) {
                 Ok(node) => {
                     let nodes = HashMap::from([(address.to_owned(), node)]);
-                    return Ok(Admin { bootstrap: address.to_owned(), nodes });
+                    return Ok(Admin { bootstrap: address.to_owned(), security, nodes });
                 }
                 Err(error) => failure = error,
             }
         }
         Err(failure)
+    }
+
+    /// A connection of the caller's own to one of the cluster's brokers.
+    pub fn open(&self, address: &str) -> Result<Node> {
+        Node::connect(address, &self.security)
     }
 
     /// A `replication_factor` of -1 leaves it to the cluster.
@@ -244,7 +256,7 @@ impl Admin {
     }
 
     fn call<R: Request>(&mut self, address: &str, request: &R) -> Result<R::Response> {
-        let mut node = self.nodes.remove(address).map_or_else(|| Node::connect(address), Ok)?;
+        let mut node = self.nodes.remove(address).map_or_else(|| self.open(address), Ok)?;
         let response = node.call(request)?;
         self.nodes.insert(address.to_owned(), node);
         Ok(response)

@@ -3,10 +3,11 @@
 use std::net::TcpStream;
 
 use anyhow::{Context, Result, ensure};
-use bobbin_client::Connection;
+use bobbin_client::{Connection, Security};
 use bobbin_protocol::messages::api_versions_request::ApiVersionsRequest;
 use bobbin_protocol::messages::api_versions_response::ApiVersion;
 use bobbin_protocol::{ApiKey, ErrorCode, Request};
+use rustls::ClientConnection;
 
 pub const CLIENT_ID: &str = "bobbin-bench";
 
@@ -17,8 +18,8 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn connect(address: &str) -> Result<Node> {
-        let mut connection = Connection::connect(address)?;
+    pub fn connect(address: &str, security: &Security) -> Result<Node> {
+        let mut connection = Connection::connect_secure(address, security)?;
         connection.set_client_id(Some(CLIENT_ID));
         let request = ApiVersionsRequest {
             client_software_name: CLIENT_ID.into(),
@@ -64,7 +65,7 @@ impl Node {
         &self.address
     }
 
-    pub fn into_stream(self) -> Result<TcpStream> {
-        self.connection.stream().try_clone().context("cannot open another socket; raise the limit with `ulimit -n`")
+    pub fn into_parts(self) -> (TcpStream, Option<Box<ClientConnection>>) {
+        self.connection.into_parts()
     }
 }

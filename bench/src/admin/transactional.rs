@@ -29,7 +29,7 @@ impl TransactionalProducer {
         let (id, topic) = (Str::copy_from(topic), admin.describe(topic)?);
         let (coordinator, producer) = retry(SERVED_WITHIN, || init(admin, &id)).context("cannot begin transactions")?;
         ensure!(coordinator.version::<EndTxnRequest>()? >= FIRST_END_VERSION_WITH_BUMP, "the broker lacks KIP-890");
-        let leaders = topic.by_leader(|_| true).into_iter().map(|(leader, led)| Ok((Node::connect(leader)?, led)));
+        let leaders = topic.by_leader(|_| true).into_iter().map(|(leader, led)| Ok((admin.open(leader)?, led)));
         let leaders = leaders.collect::<Result<_>>()?;
         Ok(Self { id, producer, coordinator, topic, leaders })
     }
@@ -78,7 +78,7 @@ fn init(admin: &mut Admin, id: &Str) -> Result<(Node, ProducerRef)> {
         FindCoordinatorRequest { key_type: TRANSACTION_KEY, coordinator_keys: vec![id.clone()], ..Default::default() };
     let found = admin.call(&admin.bootstrap.clone(), &find)?.coordinators.pop().context("the answer is empty")?;
     accepted(found.error_code, found.error_message.as_deref())?;
-    let mut coordinator = Node::connect(&address(&found.host, found.port))?;
+    let mut coordinator = admin.open(&address(&found.host, found.port))?;
     let response = coordinator.call(&InitProducerIdRequest {
         transactional_id: Some(id.clone()),
         transaction_timeout_ms: TRANSACTION_TIMEOUT_MS,

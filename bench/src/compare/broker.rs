@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use bobbin_client::Connection;
+use bobbin_client::{Connection, Security};
 use bobbin_protocol::messages::metadata_request::MetadataRequestTopic;
 use bobbin_protocol::messages::{MetadataRequest, MetadataResponse};
 use nix::sys::signal::Signal;
@@ -16,6 +16,7 @@ use super::child::{self, Child};
 use super::counters::Counters;
 use super::launch::{Launch, Program, owned};
 use super::placement::Placement;
+use super::stores;
 use super::subject::Subject;
 use super::wait::{PATIENCE, RECOVERY_PATIENCE, wait_until};
 use crate::admin::Admin;
@@ -30,6 +31,7 @@ pub struct Broker {
     pub(super) run_limit_bytes: u64,
     placement: Placement,
     cpus: Vec<usize>,
+    security: Security,
     // Fields drop in order, and the processes must be gone before their folder.
     nodes: Vec<Node>,
     folder: TempDir,
@@ -50,11 +52,12 @@ impl Broker {
         placement: &Placement,
     ) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix(&format!("{}-", subject.id())).tempdir_in(parent)?;
-        let launches = Launch::all(program, subject, folder.path(), settings)?;
+        let (stores, security) = if subject.has_tls() { stores::create(folder.path())? } else { Default::default() };
+        let launches = Launch::all(program, subject, folder.path(), &[&stores, settings].concat())?;
         launches.iter().try_for_each(|launch| launch.prepare(&placement.all))?;
         let nodes = launches.into_iter().map(|launch| Node { launch, child: None }).collect();
         let cpus = placement.for_broker(subject.cores());
-        Ok(Self { subject, run_limit_bytes: u64::MAX, placement: placement.clone(), cpus, nodes, folder })
+        Ok(Self { subject, run_limit_bytes: u64::MAX, placement: placement.clone(), cpus, security, nodes, folder })
     }
 
     /// Starts every node afresh, on whatever its folder holds. Gives the time until their Metadata names them all.
@@ -73,7 +76,8 @@ impl Broker {
         }
         wait_until(&format!("{} to start", self.subject.label()), RECOVERY_PATIENCE, || {
             self.each_child(Child::expect_running)?;
-            let sees_all = |at| metadata(at, Some(Vec::new())).is_ok_and(|metadata| metadata.brokers.len() >= count);
+            let sees_all =
+                |at| self.metadata(at, Some(Vec::new())).is_ok_and(|metadata| metadata.brokers.len() >= count);
             Ok(self.addresses().all(sees_all))
         })?;
         Ok(start.elapsed())
@@ -102,8 +106,13 @@ impl Broker {
         self.nodes.iter().map(|node| node.launch.bootstrap.as_str())
     }
 
+    /// What its clients need.
+    pub fn security(&self) -> Security {
+        self.security.clone()
+    }
+
     pub fn admin(&self) -> Result<Admin> {
-        Admin::connect(self.bootstrap())
+        Admin::connect_secure(self.bootstrap(), self.security())
     }
 
     /// Makes a topic that also has the subject's own configs, and waits until it is served.
@@ -180,7 +189,7 @@ impl Broker {
     /// Deletes every topic, and waits until the files are gone and the disk has nothing left to do.
     pub(super) fn clear(&mut self) -> Result<()> {
         self.each_child(Child::expect_running)?;
-        let topics = metadata(self.bootstrap(), None)?.topics.into_iter().filter(|topic| !topic.is_internal);
+        let topics = self.metadata(self.bootstrap(), None)?.topics.into_iter().filter(|topic| !topic.is_internal);
         for name in topics.filter_map(|topic| topic.name) {
             // The last run's own deletions may not show yet. A topic that does stay fails the wait below.
             self.admin()?.delete_topic(&name).ok();
@@ -198,11 +207,11 @@ impl Broker {
     fn each_child(&mut self, mut work: impl FnMut(&mut Child) -> Result<()>) -> Result<()> {
         self.nodes.iter_mut().try_for_each(|node| work(node.child.as_mut().context("a node is not running")?))
     }
-}
 
-fn metadata(address: &str, topics: Option<Vec<MetadataRequestTopic>>) -> Result<MetadataResponse> {
-    let request = MetadataRequest { topics, ..Default::default() };
-    Ok(Connection::connect(address)?.call(&request, METADATA_VERSION)?)
+    fn metadata(&self, address: &str, topics: Option<Vec<MetadataRequestTopic>>) -> Result<MetadataResponse> {
+        let request = MetadataRequest { topics, ..Default::default() };
+        Ok(Connection::connect_secure(address, &self.security)?.call(&request, METADATA_VERSION)?)
+    }
 }
 
 /// Returns once the file system under `folder` has written back all that is dirty.

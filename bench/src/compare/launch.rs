@@ -55,6 +55,7 @@ impl Launch {
         let first_port = free_ports(PORTS_PER_NODE * subject.nodes())?;
         let address = |id: u16, port: u16| format!("127.0.0.1:{}", first_port + (id - 1) * PORTS_PER_NODE + port);
         let voters: Vec<_> = (1..=subject.nodes()).map(|id| format!("{id}@{}", address(id, CONTROLLER_PORT))).collect();
+        let protocol = if subject.has_tls() { "SSL" } else { "PLAINTEXT" };
         let launch = |id: u16| {
             let (bootstrap, admin_address) = (address(id, 0), address(id, ADMIN_PORT));
             let folder = parent.join(format!("node-{id}"));
@@ -62,12 +63,12 @@ impl Launch {
             let mut settings = vec![("log.dirs".to_owned(), as_setting(&folder.join("data"))?)];
             settings.extend(match program {
                 Program::Bobbin(_) if subject.nodes() == 1 => {
-                    owned(&[("listeners", &format!("PLAINTEXT://{bootstrap}"))])
+                    owned(&[("listeners", &format!("{protocol}://{bootstrap}"))])
                 }
                 _ => owned(&[
                     ("process.roles", "broker,controller"),
                     ("node.id", &id.to_string()),
-                    ("listeners", &format!("PLAINTEXT://{bootstrap},CONTROLLER://{}", address(id, CONTROLLER_PORT))),
+                    ("listeners", &format!("{protocol}://{bootstrap},CONTROLLER://{}", address(id, CONTROLLER_PORT))),
                     ("controller.listener.names", "CONTROLLER"),
                     ("controller.quorum.voters", &voters.join(",")),
                 ]),
@@ -124,7 +125,7 @@ impl Launch {
     }
 }
 
-fn as_setting(path: &Path) -> Result<String> {
+pub fn as_setting(path: &Path) -> Result<String> {
     let path = path.to_str().filter(|path| !path.contains([',', '\\', '\n', '\r']) && path.is_ascii());
     Ok(path.context("the work folder's path must be ASCII, with no comma or backslash: see --work-dir")?.to_owned())
 }

@@ -54,7 +54,7 @@ pub fn measure_on(broker: &Broker, workload: &Workload, topics: Topics) -> Resul
     let mut readings = Vec::new();
     let mut read = |_: Edge| readings.push(Reading::take(broker, with_counters));
     let outcome = within_disk_limit(broker, |finish| {
-        let plan = Plan::new(broker.bootstrap(), &workload, &NEVER_STOP);
+        let plan = Plan { security: broker.security(), ..Plan::new(broker.bootstrap(), &workload, &NEVER_STOP) };
         load::run(Plan { topics, keep_topics: true, finish: Some(finish), on_window: Some(&mut read), ..plan })
     })?;
     check(&outcome)?;

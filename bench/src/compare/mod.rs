@@ -17,6 +17,7 @@ mod rows;
 mod scenarios;
 mod scratch;
 mod site;
+mod stores;
 mod subject;
 mod wait;
 mod warm;

@@ -35,6 +35,7 @@ pub const ROWS: &[Entry] = &[
     Entry { id: "replication", about: "Three nodes and three replicas: batched, keyed and latency-1k", run: scenarios::replication },
     Entry { id: "transactions", about: "One producer's back-to-back transactions, on one node and on three", run: scenarios::transactions },
     Entry { id: "failover", about: "How long records wait after kill -9 of one node in three", run: scenarios::failover },
+    Entry { id: "tls", about: "keyed and bulk, with TLS on both brokers", run: scenarios::tls },
     Entry { id: "java-small", about: "small, by Kafka's own perf tools", run: perf_tools::small },
     Entry { id: "java-batched", about: "batched, by Kafka's own perf tools", run: perf_tools::batched },
     Entry { id: "java-keyed", about: "keyed, by Kafka's own perf tools", run: perf_tools::keyed },

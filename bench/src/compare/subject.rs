@@ -29,6 +29,9 @@ const TUNED_KAFKA: &[(&str, &str)] = &[
     ("socket.receive.buffer.bytes", "-1"),
 ];
 const REPLICATED: &[(&str, &str)] = &[("default.replication.factor", "3"), ("min.insync.replicas", "2")];
+/// The first choice of both brokers, and of Kafka's client.
+const ONE_SUITE: &[(&str, &str)] =
+    &[("ssl.enabled.protocols", "TLSv1.3"), ("ssl.cipher.suites", "TLS_AES_256_GCM_SHA384")];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Subject {
@@ -43,6 +46,9 @@ pub enum Subject {
     BobbinCluster,
     KafkaStockCluster,
     KafkaTunedCluster,
+    BobbinTls,
+    KafkaStockTls,
+    KafkaTunedTls,
 }
 
 impl Subject {
@@ -52,6 +58,8 @@ impl Subject {
     pub const KAFKA_FLUSH: [Self; 2] = [Self::KafkaStockFlush, Self::KafkaTunedFlush];
     pub const KAFKA_CLUSTERS: [Self; 2] = [Self::KafkaStockCluster, Self::KafkaTunedCluster];
     pub const CLUSTERS: [Self; 3] = [Self::BobbinCluster, Self::KafkaStockCluster, Self::KafkaTunedCluster];
+    pub const KAFKA_TLS: [Self; 2] = [Self::KafkaStockTls, Self::KafkaTunedTls];
+    pub const TLS: [Self; 3] = [Self::BobbinTls, Self::KafkaStockTls, Self::KafkaTunedTls];
 
     /// Its name on the command line and in the report.
     pub fn id(self) -> String {
@@ -71,11 +79,18 @@ impl Subject {
             Self::BobbinCluster => "Bobbin, three nodes",
             Self::KafkaStockCluster => "Kafka, three nodes",
             Self::KafkaTunedCluster => "Kafka tuned, three nodes",
+            Self::BobbinTls => "Bobbin, TLS",
+            Self::KafkaStockTls => "Kafka, TLS",
+            Self::KafkaTunedTls => "Kafka tuned, TLS",
         }
     }
 
     pub fn is_kafka(self) -> bool {
-        Self::KAFKA.contains(&self.process()) || Self::KAFKA_CLUSTERS.contains(&self)
+        [Self::KAFKA, Self::KAFKA_CLUSTERS, Self::KAFKA_TLS].as_flattened().contains(&self.process())
+    }
+
+    pub fn has_tls(self) -> bool {
+        Self::TLS.contains(&self)
     }
 
     /// The subject whose process serves this one too: flushing is a setting of topics, and needs no JVM of its own.
@@ -102,10 +117,10 @@ impl Subject {
             Self::BobbinPageCache => &[("log.durability", "page-cache")],
             Self::BobbinTwoShards => &[("num.shards", "2")],
             Self::BobbinTwoShardsAware => &[("num.shards", "2"), ("shard.aware.listener.names", "PLAINTEXT")],
-            Self::KafkaTuned | Self::KafkaTunedFlush | Self::KafkaTunedCluster => TUNED_KAFKA,
+            Self::KafkaTuned | Self::KafkaTunedFlush | Self::KafkaTunedCluster | Self::KafkaTunedTls => TUNED_KAFKA,
             _ => &[],
         };
-        [own, if self.nodes() > 1 { REPLICATED } else { &[] }].concat()
+        [own, if self.nodes() > 1 { REPLICATED } else { &[] }, if self.has_tls() { ONE_SUITE } else { &[] }].concat()
     }
 
     pub fn topic_configs(self) -> &'static [(&'static str, &'static str)] {
@@ -114,8 +129,8 @@ impl Subject {
 
     pub fn jvm_options(self) -> &'static [&'static str] {
         match self.process() {
-            Self::KafkaStock | Self::KafkaStockCluster => STOCK_JVM,
-            Self::KafkaTuned | Self::KafkaTunedCluster => TUNED_JVM,
+            Self::KafkaStock | Self::KafkaStockCluster | Self::KafkaStockTls => STOCK_JVM,
+            Self::KafkaTuned | Self::KafkaTunedCluster | Self::KafkaTunedTls => TUNED_JVM,
             _ => &[],
         }
     }

@@ -52,7 +52,7 @@ impl Clients {
                 job.check_stop()?;
                 let assigned = |index| index % members == member && job.takes(first_partition + index);
                 for (leader, partitions) in topic.by_leader(assigned) {
-                    let route = clients.route::<FetchRequest>(leader, place, partitions, registry)?;
+                    let route = clients.route::<FetchRequest>(admin.open(leader)?, place, partitions, registry)?;
                     clients.consumers.push(Consumer::new(route, topic, &offsets, writers, &mut clients.lag));
                 }
             }
@@ -87,7 +87,7 @@ impl Clients {
             let share = partitions.len() as f64 / topic.partitions.len() as f64 / count;
             self.pacing.push((share, (order as f64 + f64::from(number) / count) / connections));
             let first_slot = rank * partitions.len() / workload.producers as usize;
-            let route = self.route::<ProduceRequest>(leader, place, partitions, registry)?;
+            let route = self.route::<ProduceRequest>(admin.open(leader)?, place, partitions, registry)?;
             let envelope =
                 Envelope::new(topic, route.version, workload.acks, job.first_writer.wrapping_add(number), identity);
             self.producers.push(Producer::new(route, envelope, workload, first_slot));
@@ -95,14 +95,7 @@ impl Clients {
         Ok(())
     }
 
-    fn route<R: Request>(
-        &self,
-        leader: &str,
-        topic: usize,
-        partitions: Vec<i32>,
-        registry: &Registry,
-    ) -> Result<Route> {
-        let node = Node::connect(leader)?;
+    fn route<R: Request>(&self, node: Node, topic: usize, partitions: Vec<i32>, registry: &Registry) -> Result<Route> {
         let version = node.version::<R>()?;
         let link = Link::new(node, registry, Token(self.producers.len() + self.consumers.len()))?;
         Ok(Route { link, version, topic, partitions })

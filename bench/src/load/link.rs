@@ -11,6 +11,7 @@ use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 
 use super::clock::{Nanos, SECOND};
+use super::tls::{self, Tls};
 use crate::admin::Node;
 
 /// The default of `request.timeout.ms` in Kafka's clients.
@@ -21,6 +22,7 @@ const FIRST_INBOX_BYTES: usize = 4 << 10;
 
 pub struct Link {
     stream: TcpStream,
+    tls: Option<Tls>,
     address: String,
     /// All of it is initialised. `unread` is the part that has arrived and not been handed out.
     inbox: BytesMut,
@@ -35,12 +37,12 @@ pub struct Link {
 impl Link {
     pub fn new(node: Node, registry: &Registry, token: Token) -> Result<Link> {
         let address = node.address().to_owned();
-        let stream = node.into_stream()?;
+        let (stream, session) = node.into_parts();
         stream.set_nonblocking(true)?;
         let mut stream = TcpStream::from_std(stream);
         registry.register(&mut stream, token, Interest::READABLE | Interest::WRITABLE)?;
-        let inbox = BytesMut::zeroed(FIRST_INBOX_BYTES);
-        Ok(Link { stream, address, inbox, unread: 0..0, unsent: Vec::new(), readable: false, closed: false })
+        let (tls, inbox) = (session.map(Tls::new), BytesMut::zeroed(FIRST_INBOX_BYTES));
+        Ok(Link { stream, tls, address, inbox, unread: 0..0, unsent: Vec::new(), readable: false, closed: false })
     }
 
     pub fn address(&self) -> &str {
@@ -51,8 +53,7 @@ impl Link {
         self.closed |= event.is_read_closed() || event.is_error();
         self.readable |= event.is_readable() || self.closed;
         if event.is_writable() && self.is_blocked() {
-            let sent_bytes = write_some(&self.stream, &self.unsent)?;
-            self.unsent.drain(..sent_bytes);
+            self.flush()?;
         }
         Ok(())
     }
@@ -64,7 +65,12 @@ impl Link {
 
     /// One system call, unless the socket is full.
     pub fn send(&mut self, frame: &[u8]) -> Result<()> {
-        let sent_bytes = if self.is_blocked() { 0 } else { write_some(&self.stream, frame)? };
+        let was_blocked = self.is_blocked();
+        if let Some(tls) = &mut self.tls {
+            tls.seal(frame, &mut self.unsent)?;
+            return if was_blocked { Ok(()) } else { self.flush() };
+        }
+        let sent_bytes = if was_blocked { 0 } else { write_some(&self.stream, frame)? };
         self.unsent.extend_from_slice(&frame[sent_bytes..]);
         Ok(())
     }
@@ -97,6 +103,12 @@ impl Link {
         result
     }
 
+    fn flush(&mut self) -> Result<()> {
+        let sent_bytes = write_some(&self.stream, &self.unsent)?;
+        self.unsent.drain(..sent_bytes);
+        Ok(())
+    }
+
     fn needed_bytes(&self) -> Result<usize> {
         let Some(prefix) = self.inbox[self.unread.clone()].first_chunk() else { return Ok(SIZE_PREFIX_BYTES) };
         let size_bytes = u32::from_be_bytes(*prefix) as usize;
@@ -110,15 +122,16 @@ impl Link {
             self.unread = 0..self.unread.len();
         }
         // Memory grows with the bytes that arrive, not with the size that a frame claims.
-        if self.unread.end == self.inbox.len() {
+        let headroom = if self.tls.is_some() { tls::HEADROOM_BYTES } else { 0 };
+        while self.unread.end + 2 * headroom >= self.inbox.len() {
             self.inbox.resize(self.inbox.len() * 2, 0);
         }
         let room = &mut self.inbox[self.unread.end..];
-        match self.stream.read(room) {
+        match self.stream.read(&mut room[headroom..]) {
             Ok(0) => bail!("the connection was closed; the broker's log may say why"),
             Ok(count) => {
-                self.readable = count == room.len() || self.closed;
-                self.unread.end += count;
+                self.readable = headroom + count == room.len() || self.closed;
+                self.unread.end += self.tls.as_mut().map_or(Ok(count), |tls| tls.open(room, count))?;
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable = false,
             Err(error) => return Err(error).context("the connection was lost"),

@@ -20,6 +20,7 @@ mod schedule;
 mod search;
 mod session;
 mod stamp;
+mod tls;
 mod traffic;
 mod values;
 
@@ -27,6 +28,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
+use bobbin_client::Security;
 use bobbin_protocol::batch::crc32c;
 
 pub use stamp::STAMP_BYTES;
@@ -39,6 +41,7 @@ use crate::workload::{Rate, Workload};
 /// One run. Start from [`Plan::new`]: `Plan { on_window: Some(&mut read_cpu), ..Plan::new(..) }`.
 pub struct Plan<'a> {
     pub bootstrap: &'a str,
+    pub security: Security,
     pub workload: &'a Workload,
     pub topics: Topics,
     /// Leaves the topics that the run made. Those that it found are always left.
@@ -74,11 +77,12 @@ pub enum Edge {
 }
 
 impl<'a> Plan<'a> {
-    /// A quiet run on new topics with a name of their own, which it deletes afterwards.
+    /// A quiet run in plain text, on new topics with a name of their own, which it deletes afterwards.
     pub fn new(bootstrap: &'a str, workload: &'a Workload, stop: &'a AtomicBool) -> Plan<'a> {
         let topics = Topics::Create { prefix: format!("bobbin-bench-{:08x}", fastrand::u32(..)) };
         Plan {
             bootstrap,
+            security: Security::default(),
             workload,
             topics,
             keep_topics: false,
@@ -138,7 +142,7 @@ impl<'a> Job<'a> {
 pub fn run(mut plan: Plan) -> Result<Outcome> {
     plan.workload.validate()?;
     check_hosts(&plan)?;
-    let mut admin = Admin::connect(plan.bootstrap)?;
+    let mut admin = Admin::connect_secure(plan.bootstrap, plan.security.clone())?;
     let mut created = Vec::new();
     let outcome =
         prepare_topics(&mut admin, &plan, &mut created).and_then(|topics| measure(&mut admin, &mut plan, &topics));

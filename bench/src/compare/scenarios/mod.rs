@@ -1,5 +1,5 @@
 //! The rows that need more than a workload: latency under a disturbance, many partitions, an idle broker, two shards,
-//! three nodes, transactions.
+//! three nodes, transactions, TLS.
 //!
 //! Each treats both brokers alike, and judges them only from outside: by Kafka's protocol, their files and /proc.
 
@@ -14,6 +14,7 @@ mod replication;
 mod retention;
 mod segments;
 mod shards;
+mod tls;
 mod transactions;
 mod wire;
 
@@ -30,6 +31,7 @@ pub use partitions::partitions;
 pub use replication::replication;
 pub use retention::retention;
 pub use shards::shards;
+pub use tls::tls;
 pub use transactions::transactions;
 
 use super::bench::Bench;
