@@ -69,3 +69,18 @@ impl<'a> Fields<'a> {
 pub fn field(sequence: &[u8], index: usize) -> Option<&[u8]> {
     Some(Fields::parse(sequence).ok()?.get(index).ok()?.data)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn octets_in_pieces_inside_indefinite_lengths_are_joined() {
+        let ber = b"\x30\x80\xa0\x80\x24\x80\x04\x01a\x04\x02bc\0\0\0\0\x02\x01\x07\0\0";
+        let read = || {
+            let fields = Fields::parse(ber)?;
+            Ok::<_, String>((fields.inside(0)?.octets(0)?.to_vec(), fields.number(1)?, fields.get(2).is_ok()))
+        };
+        assert_eq!(read(), Ok((b"abc".to_vec(), 7, false)));
+    }
+}

@@ -45,7 +45,7 @@ fn the_first_rule_that_matches_the_whole_subject_names_the_user() {
         (r"RULE:^CN=(.*?),OU=Ops.*$/$1/", Some("Al/1")),
         (r"RULE:^CN=(.*?),OU=Dev.*$/$1/, RULE:^CN=(.*?),OU=(.*?),.*$/$1@$2/L , DEFAULT", Some("al/1@ops")),
         (r"RULE:^CN=(\w{1,3})\/(\d),.*$/$2\/$1x/U", Some("1/ALX")),
-        (r"RULE:^.*[Cc][Nn]=([\w.]*).*$/$1/", Some("Al")),
+        (r"RULE:^.*[Cc][Nn]=([\w-.]*).*$/$1/", Some("Al")),
         (r"RULE:(?i)cn=(?<who>[^,]+).*/${who}/", Some("Al/1")),
         (r"RULE:^CN=(..)(x)?.*/$12$2$4\$/", Some("Al2$4$")),
         (r"RULE:.*/x/", Some("xx")),

@@ -49,6 +49,11 @@ fn each_kind_of_certificate_is_taken_from_a_trusted_issuer_only() {
 fn a_root_of_version_1_is_an_authority() {
     let shop = Workshop::new();
     shop.issue("old", "/CN=old", None, "");
+    shop.openssl("x509 -in old.crt -text -out old.txt");
+    if !shop.read("old.txt").contains("Version: 1") {
+        // Only an OpenSSL that has to be asked has this option.
+        shop.openssl("req -x509v1 -key old.key -subj /CN=old -out old.crt");
+    }
     for kind in KINDS {
         shop.issue("alice", "/CN=alice", Some("old"), kind);
         assert_eq!(admit_chain(&shop, &["alice"], "old").unwrap(), "CN=alice");
