@@ -186,7 +186,7 @@ table! {
         MAX_CONNECTION_CREATION_RATE: i32 = int("max.connection.creation.rate").or(NO_LIMIT).at_least(0).dynamic()
             .per_listener(),
             "The most new connections in a second.";
-        MAX_PARTITIONS_PER_NODE: i32 = int("max.partitions.per.node").or("100000").at_least(1).own().dynamic(),
+        MAX_PARTITIONS_PER_NODE: i32 = int("max.partitions.per.node").or("200000").at_least(1).own().dynamic(),
             "The most replicas that the controller places on one broker. The active controller's value counts.";
     }
 }

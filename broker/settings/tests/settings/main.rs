@@ -164,7 +164,7 @@ fn likely_mistakes_get_a_warning() {
 #[test]
 fn secrets_are_never_printed() {
     for lines in [
-        "ssl.key.password=hunter2",
+        "ssl.key.password=hunter2\nssl.key.password=hunter22",
         "ssl.key.pasword=hunter2",
         "ssl.key.passwordhunter2",
         "num.partitions=1\\\nssl.key.password=hunter2",
