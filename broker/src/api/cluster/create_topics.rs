@@ -10,6 +10,7 @@ use bobbin_protocol::{ErrorCode, Str};
 use bobbin_settings::{Described, describe_topic};
 
 use super::deny_each;
+use crate::api::controller::verdict;
 use crate::api::{Call, view};
 use crate::quota::Excess;
 
@@ -90,6 +91,7 @@ fn config(described: Described) -> CreatableTopicConfigs {
     }
 }
 
-fn refused(name: Str, Refusal { code, message }: Refusal) -> CreatableTopicResult {
-    CreatableTopicResult { name, error_code: code, error_message: Some(message.into()), ..Default::default() }
+fn refused(name: Str, refusal: Refusal) -> CreatableTopicResult {
+    let (error_code, error_message) = verdict(Err(refusal));
+    CreatableTopicResult { name, error_code, error_message, ..Default::default() }
 }

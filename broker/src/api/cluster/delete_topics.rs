@@ -13,6 +13,7 @@ use bobbin_settings::keys;
 use bobbin_shard::controller;
 
 use crate::api::Call;
+use crate::api::controller::verdict;
 use crate::api::rights::denial;
 use crate::quota::Excess;
 
@@ -105,9 +106,6 @@ fn refused(topic: &DeleteTopicState, refusal: Refusal) -> Deletion {
 }
 
 fn answer(Deletion { name, id, result }: Deletion) -> DeletableTopicResult {
-    let (error_code, error_message) = match result {
-        Ok(()) => (ErrorCode::NONE, None),
-        Err(refusal) => (refusal.code, Some(refusal.message.into())),
-    };
+    let (error_code, error_message) = verdict(result);
     DeletableTopicResult { name, topic_id: id.0, error_code, error_message }
 }
