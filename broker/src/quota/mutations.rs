@@ -43,7 +43,7 @@ impl Mutations<'_> {
         let owed = self.allowance.debt(now);
         if self.excess == Excess::Refused && !owed.is_zero() {
             self.tab.throttle(owed, now);
-            return Err(Refusal::new(ErrorCode::THROTTLING_QUOTA_EXCEEDED, "The throttling quota has been exceeded."));
+            return Err(Refusal::new(ErrorCode::THROTTLING_QUOTA_EXCEEDED, ""));
         }
         let owed = self.allowance.fill(partitions as f64, now);
         if self.excess == Excess::Throttled {

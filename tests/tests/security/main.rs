@@ -3,6 +3,7 @@
 mod access;
 mod acls;
 mod audit;
+mod capacity;
 mod fixture;
 mod guarded;
 mod limits;

@@ -52,7 +52,7 @@ fn the_topic_that_overdraws_is_made_and_later_ones_are_refused() {
     assert_owes(f64::from(response.throttle_time_ms) / 1000.0, 290.0);
 
     let refused = response.topics.iter().find(|topic| topic.error_code == EXCEEDED).unwrap();
-    assert_eq!(refused.error_message.as_deref(), Some("The throttling quota has been exceeded."));
+    assert_eq!(refused.error_message, None);
     assert_eq!(delete(&client, &refused.name, 5), (ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, 0.0));
     assert_eq!(grow(&client, &existing, 1, 3), (ErrorCode::INVALID_PARTITIONS, 0.0));
     assert_eq!(grow(&client, &existing, 2, 3).0, EXCEEDED);
