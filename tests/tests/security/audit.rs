@@ -8,6 +8,7 @@ use bobbin_tests::{Node, secure};
 
 use crate::fixture::node;
 use crate::login::{authenticate, connect, is_served, refusal, settings, shake_hands};
+use crate::scram;
 
 /// Each is denied.
 fn delete_groups(node: &Node, user: &str, groups_names: Vec<Str>) {
@@ -53,7 +54,7 @@ fn every_way_to_fail_a_login_is_recorded_without_the_password() {
     recorded("none", "it sent Metadata before it had logged in");
 
     assert_eq!(
-        crate::scram::alter(&mut node.connect(), &[], &[crate::scram::upsertion("bob", "SCRAM-SHA-512", "x", 4096)]),
+        scram::alter(&mut node.connect(), &[], &[scram::upsertion("bob", "SCRAM-SHA-512", "x", 4096)]),
         [ErrorCode::NONE]
     );
     let mut connection = connect(node.address());

@@ -10,13 +10,13 @@ use std::{env, fs};
 use bobbin_client::{ClientError, Connection, Failure};
 use bobbin_protocol::ErrorCode;
 use bobbin_protocol::messages::{
-    ApiVersionsRequest, MetadataRequest, SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest,
-    SaslHandshakeResponse,
+    ApiVersionsRequest, MetadataRequest, ProduceRequest, SaslAuthenticateRequest, SaslAuthenticateResponse,
+    SaslHandshakeRequest, SaslHandshakeResponse,
 };
 use bobbin_security::sasl::{self, Issuer, Mechanism};
 use bobbin_security::{Properties, Protocol};
 use bobbin_tests::records::{batch_of, now_ms, produce, produce_request};
-use bobbin_tests::{Node, PATIENCE, Target, secure, wait_for};
+use bobbin_tests::{Node, PATIENCE, Target, metrics, secure, wait_for};
 use bytes::Bytes;
 
 use crate::fixture::node;
@@ -244,16 +244,22 @@ fn no_request_is_served_in_the_middle_of_a_renewal() {
 }
 
 #[test]
-fn a_renewal_waits_for_the_produces_before_it() {
-    let node = node(Protocol::SaslSsl, &[("connections.max.reauth.ms", "3600000")]);
-    let (topic, mut connection) = (node.create_topic(1, &[]), node.connect_as("alice"));
+fn a_session_moves_with_its_connection_and_a_renewal_waits_for_the_produces_before_it() {
+    let node = node(Protocol::SaslSsl, &[("connections.max.reauth.ms", "3600000"), metrics::ADMIN]);
+    let (bulk, mut connection) = (node.create_topic(2, &[]), node.connect_as("alice"));
+    // One of the two partitions is another shard's.
+    for partition in [0, 1].into_iter().flat_map(|partition| [partition; 64]) {
+        produce(&mut connection, &bulk, partition, &[[0; 17 << 10]]);
+    }
+    wait_for("the move", || (metrics::total(&node, "connection_moves_total") > 0).then_some(()));
+    let topic = node.create_topic(1, &[]);
     let request = produce_request(&topic, 0, batch_of(&["before"]));
     for _ in 0..3 {
         connection.send(&request, 9).unwrap();
     }
     connection.send(&SaslHandshakeRequest { mechanism: "PLAIN".into() }, 1).unwrap();
     for offset in 0..3 {
-        let answer = connection.receive::<bobbin_protocol::messages::ProduceRequest>(9).unwrap();
+        let answer = connection.receive::<ProduceRequest>(9).unwrap();
         assert_eq!(answer.responses[0].partition_responses[0].base_offset, offset);
     }
     assert_eq!(connection.receive::<SaslHandshakeRequest>(1).unwrap().error_code, ErrorCode::NONE);

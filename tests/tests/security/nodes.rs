@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use bobbin_client::Connection;
 use bobbin_cluster::{CLUSTER_NAME, Operation, ResourceType};
 use bobbin_protocol::ErrorCode;
+use bobbin_protocol::messages::ApiVersionsRequest;
 use bobbin_security::Protocol;
 use bobbin_security::sasl::{Issuer, Mechanism};
 use bobbin_tests::records::{batch_of, now_ms, produce_request};
@@ -33,12 +34,12 @@ fn dialling_with(mechanism: &str, nodes: usize, protocol: Protocol) -> ClusterBu
 }
 
 /// Needs the quorum, every broker's session, and a link from the leader to each follower.
-fn assert_replicates(cluster: &Cluster, protocol: Protocol) {
+fn assert_replicates(cluster: &Cluster) {
     let brokers = cluster.brokers();
     let topic = cluster.create_topic(1, brokers.len() as i16, &[("min.insync.replicas", &brokers.len().to_string())]);
     let request = produce_request(&topic, 0, batch_of(&["everywhere"]));
     let is_acknowledged = |id: &i32| {
-        let mut connection = secure::try_connect(cluster.address(*id), &secure::client(protocol, ADMIN)).unwrap();
+        let mut connection = cluster.connect(*id);
         connection.call(&request, 9).unwrap().responses[0].partition_responses[0].error_code == ErrorCode::NONE
     };
     wait_for("a record on every broker", || brokers.iter().any(is_acknowledged).then_some(()));
@@ -100,7 +101,7 @@ fn links_between_nodes_outlast_the_sessions_of_clients() {
         let (jaas, session) = (format!("{prefix}.sasl.jaas.config"), format!("{prefix}.connections.max.reauth.ms"));
         builder = builder.overrides(&[(&jaas, &module), (&session, "1")]);
     }
-    assert_replicates(&builder.start(), Protocol::SaslSsl);
+    assert_replicates(&builder.start());
 }
 
 #[test]
@@ -108,7 +109,7 @@ fn a_quorum_forms_over_scram_and_again_after_its_password_has_changed() {
     let users = format!("{SCRAM}=[name={ADMIN},password={}],{SCRAM}=[name=gone,password=x]", secure::password(ADMIN));
     let builder = dialling_with(SCRAM, 3, Protocol::SaslSsl).overrides(&[("sasl.scram.first.users", &users)]);
     let mut cluster = builder.start();
-    assert_replicates(&cluster, Protocol::SaslSsl);
+    assert_replicates(&cluster);
     let results = alter(&mut cluster.connect(1), &[deletion("gone", SCRAM)], &[upsertion(ADMIN, SCRAM, "new", 4096)]);
     assert_eq!(results, [ErrorCode::NONE; 2]);
     let log_in =
@@ -124,14 +125,14 @@ fn a_quorum_forms_over_scram_and_again_after_its_password_has_changed() {
     cluster.node_mut(1).begin_restart(&[]);
     let controller = cluster.controller_address(1);
     let mut early = wait_for("the controller to listen", || log_in(controller, ADMIN, "new").ok());
-    assert!(early.call(&bobbin_protocol::messages::ApiVersionsRequest::default(), 2).unwrap_err().is_closed());
+    assert!(early.call(&ApiVersionsRequest::default(), 2).unwrap_err().is_closed());
     assert!(passes_for_a_node(log_in(controller, ADMIN, "new").unwrap(), SESSION));
     refusal(log_in(controller, ADMIN, "wrong"));
 
     [2, 3].into_iter().for_each(|id| cluster.node_mut(id).begin_restart(&[]));
     cluster.ids().into_iter().for_each(|id| cluster.node_mut(id).await_start());
     cluster.await_brokers(&[1, 2, 3]);
-    assert_replicates(&cluster, Protocol::SaslSsl);
+    assert_replicates(&cluster);
     assert!(is_served(&mut log_in(cluster.address(2), ADMIN, "new").unwrap()));
     refusal(log_in(controller, "gone", "x"));
 }

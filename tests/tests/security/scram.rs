@@ -1,5 +1,7 @@
 //! SCRAM users: setting, describing and deleting them, and where the first comes from.
 
+use std::fs;
+
 use bobbin_client::{ClientError, Connection};
 use bobbin_protocol::messages::alter_user_scram_credentials_request::{
     ScramCredentialDeletion, ScramCredentialUpsertion,
@@ -9,10 +11,12 @@ use bobbin_protocol::messages::{AlterUserScramCredentialsRequest, DescribeUserSc
 use bobbin_protocol::{ErrorCode, Str};
 use bobbin_security::Protocol;
 use bobbin_security::sasl::{Mechanism, ScramCredential, ScramHash};
+use bobbin_tests::records::batch_of;
 use bobbin_tests::secure::{self, ADMIN};
 use bobbin_tests::{Node, unique_name, wait_for};
-use bytes::BufMut;
+use bytes::{BufMut, Bytes};
 
+use crate::fixture::node;
 use crate::login::{broker, is_served, refusal, settings};
 
 const SHA_256: &str = "SCRAM-SHA-256";
@@ -153,7 +157,7 @@ fn log_in_at(node: &Node, mechanism: &str, user: &str, password: &str) -> Result
 #[test]
 fn first_users_are_taken_once_so_that_changes_last() {
     let users = "SCRAM-SHA-256=[name=gone,password=first-hunter],SCRAM-SHA-512=[name=kept,password=first-hunter]";
-    let mut node = crate::fixture::node(Protocol::SaslPlaintext, &[("sasl.scram.first.users", users)]);
+    let mut node = node(Protocol::SaslPlaintext, &[("sasl.scram.first.users", users)]);
     let mut first = log_in_at(&node, SHA_256, "gone", "first-hunter").unwrap();
     let results = alter(&mut first, &[deletion("gone", SHA_256)], &[upsertion("kept", SHA_512, "second", 4096)]);
     assert_eq!(results, [ErrorCode::NONE; 2]);
@@ -177,14 +181,14 @@ fn a_mistake_in_the_first_users_stops_the_start_without_showing_them() {
 }
 
 /// A batch with the record that `kafka-storage format --add-scram` writes.
-fn formatted_user(user: &str, password: &str) -> bytes::Bytes {
+fn formatted_user(user: &str, password: &str) -> Bytes {
     let credential = ScramCredential::from_password(ScramHash::Sha256, password, SALT.to_vec(), 4096);
     let compact = |bytes: &[u8]| [&[bytes.len() as u8 + 1], bytes].concat();
     let mut record = [&[1, 11, 0][..], &compact(user.as_bytes()), &[1]].concat();
     record.extend([SALT, &credential.stored_key, &credential.server_key].into_iter().flat_map(compact));
     record.put_i32(4096);
     record.put_u8(0);
-    bobbin_tests::records::batch_of(&[record])
+    batch_of(&[record])
 }
 
 #[test]
@@ -193,9 +197,9 @@ fn the_users_of_a_formatted_folder_can_log_in() {
     let files = ["bootstrap.checkpoint", "__cluster_metadata-0/00000000000000000000-0000000000.checkpoint"];
     let users = ["of-older-kafka", "of-newer-kafka"];
     let folder = node.data_dir().join("data");
-    std::fs::create_dir_all(folder.join("__cluster_metadata-0")).unwrap();
+    fs::create_dir_all(folder.join("__cluster_metadata-0")).unwrap();
     for (file, user) in files.into_iter().zip(users) {
-        std::fs::write(folder.join(file), formatted_user(user, "secret")).unwrap();
+        fs::write(folder.join(file), formatted_user(user, "secret")).unwrap();
     }
     node.restart(&[("log.dirs", folder.to_str().unwrap())]);
     for user in users {
