@@ -163,7 +163,6 @@ fn acls_credentials_and_quotas_are_written_as_their_golden_bytes_and_outlive_a_s
         record.clone().write(&mut change);
         record.apply(&mut expected);
     }
-    std::fs::write("golden/security-v1.bin", &change.0).unwrap(); // ONCE
     assert_eq!(change.into_bytes(), SECURITY);
 
     let image = replayed(SECURITY).unwrap();
