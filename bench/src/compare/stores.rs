@@ -17,7 +17,12 @@ pub fn create(folder: &Path) -> Result<(Vec<(String, String)>, Security)> {
     fs::write(&keys, issued.key_pem + &issued.chain_pem)?;
     fs::write(&trusted, authority.pem())?;
     let trust = [("ssl.truststore.type", "PEM"), ("ssl.truststore.location", &*trusted)];
-    let own = [("ssl.keystore.type", "PEM"), ("ssl.keystore.location", &*keys), ("inter.broker.listener.name", "SSL")];
+    let own = [
+        ("ssl.keystore.type", "PEM"),
+        ("ssl.keystore.location", &*keys),
+        ("inter.broker.listener.name", "SSL"),
+        ("listener.security.protocol.map", "SSL:SSL,CONTROLLER:PLAINTEXT"),
+    ];
     let client = trust.into_iter().chain([("security.protocol", "SSL")]).collect();
     Ok(([owned(&own), owned(&trust)].concat(), Security::from_properties(&client)?))
 }

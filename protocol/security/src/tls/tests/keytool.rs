@@ -1,4 +1,4 @@
-//! The files that keytool writes. They take a JDK: `cargo test --workspace --lib keytool -- --ignored`.
+//! The files that keytool writes. They take a JDK: `cargo test --workspace --lib -- --ignored keytool`.
 
 use super::stores::assert_survives_damage;
 use super::*;
