@@ -169,7 +169,10 @@ fn kafkas_single_node_file_starts_it_as_windows_saves_it() {
 fn bad_settings_stop_the_start_before_it_touches_the_disk() {
     for (text, parts) in [
         ("node.id=1\n\nnum.partitions=many", ["server.properties\", line 3", "num.partitions"]),
-        ("node.id=1\nlisteners=SSL://:0\nssl.keystore.password=hunter2", ["listener SSL", "ssl.keystore.location"]),
+        (
+            "node.id=1\nlistener.security.protocol.map=PLAINTEXT:SSL\nssl.keystore.password=hunter2",
+            ["listener PLAINTEXT", "ssl.keystore.location"],
+        ),
         ("node.id=1\nshard.cpus=1023", ["shard.cpus", "CPU 1023"]),
     ] {
         let mut bare = Bare::spawn(|command, dir| {

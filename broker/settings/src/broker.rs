@@ -185,7 +185,7 @@ impl BrokerSettings {
 
     /// Each with its type, as in `User:alice`.
     pub fn super_users(&self) -> Vec<String> {
-        value::principals(&self.get(&keys::SUPER_USERS).unwrap_or_default()).map(str::to_owned).collect()
+        self.get(&keys::SUPER_USERS).iter().flat_map(|it| value::principals(it.reveal())).map(str::to_owned).collect()
     }
 
     /// The hosts and addresses that have their own limit on connections.

@@ -143,12 +143,13 @@ fn echo(def: &Def, text: &str) -> String {
 
 /// Java keeps quotes and trailing comments as part of a value, so Bobbin does, but it is rarely what was meant.
 fn stray_punctuation(def: &Def, entry: &Entry) -> Option<String> {
-    let has_comment = entry.text.contains(" #") || entry.text.contains("\t#");
+    // A secret may well hold either, and a warning would tell part of it.
+    let is_secret = def.kind == Kind::Password;
+    let has_comment = !is_secret && (entry.text.contains(" #") || entry.text.contains("\t#"));
+    let is_quoted = entry.text.starts_with(['"', '\'']) && (!is_secret || entry.text.ends_with(['"', '\'']));
     let what = if has_comment { "the # and what follows it" } else { "the quotes" };
-    (def.status == Status::InEffect
-        && def.kind != Kind::Password
-        && (has_comment || entry.text.starts_with(['"', '\''])))
-    .then(|| format!("{}: {what} are part of the value of {}", entry.origin, def.name))
+    (def.status == Status::InEffect && (has_comment || is_quoted))
+        .then(|| format!("{}: {what} are part of the value of {}", entry.origin, def.name))
 }
 
 /// Echoes the key only if it is shaped like one: other text may be a piece of a secret whose line was broken.

@@ -94,7 +94,9 @@ impl Provider {
         environment: &[(String, String)],
     ) -> Result<Provider, Conflict> {
         let key = |part: &str| format!("{NAMES}.{name}.{part}");
-        let missing = || Conflict::new(NAMES, format!("a provider has no class. Set {NAMES}.<its name>.class"));
+        // A name with `=` in it has swallowed the next line, which may be a password.
+        let shown = name.split('=').next().unwrap_or_default();
+        let missing = || Conflict::new(NAMES, format!("{shown:?} has no class. Set {NAMES}.<that name>.class"));
         let class = setting(&key("class")).ok_or_else(missing)?;
         let paths = || AllowedPaths(setting(&key(ALLOWED_PATHS)).map(|list| items(list).map(PathBuf::from).collect()));
         match class.strip_prefix(PACKAGE) {
@@ -129,6 +131,7 @@ impl Provider {
             }
             Provider::Directory(_) if key.contains('/') => Err(format!("{key:?} is not the name of a file")),
             Provider::Directory(allowed) => String::from_utf8(read(&allowed.check(path)?.join(key))?)
+                .map(without_line_end)
                 .map_err(|_| format!("{key:?} in {path:?} is not text in UTF-8")),
             Provider::Environment(_) if !path.is_empty() => Err("an environment provider takes no path".to_owned()),
             Provider::Environment(variables) => variables.get(key).cloned().ok_or_else(|| {
@@ -146,6 +149,12 @@ impl AllowedPaths {
         let real = Path::new(path).canonicalize().ok().filter(|real| roots.any(|root| real.starts_with(root)));
         real.ok_or_else(|| format!("{path:?} does not exist under the provider's allowed.paths"))
     }
+}
+
+/// Editors and `echo` end a file's one line, and that must not become part of a password in the middle of a value.
+fn without_line_end(text: String) -> String {
+    let line = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    if line.contains('\n') { text } else { line.to_owned() }
 }
 
 fn items(list: &str) -> impl Iterator<Item = &str> {

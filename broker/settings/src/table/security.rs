@@ -163,8 +163,8 @@ table! {
 
         AUTHORIZER_CLASS_NAME: String = string("authorizer.class.name").or("").built_in(AUTHORIZERS),
             "org.apache.kafka.metadata.authorizer.StandardAuthorizer turns ACLs on.";
-        SUPER_USERS: Option<String> = string("super.users").rule(Rule::Principals).internal(),
-            "Those who may do anything, as User:a;User:b.";
+        SUPER_USERS: Option<Secret> = password("super.users").rule(Rule::Principals).internal(),
+            "Those who may do anything, as User:a;User:b. As in Kafka, DescribeConfigs hides them.";
         ALLOW_EVERYONE_IF_NO_ACL_FOUND: bool = boolean("allow.everyone.if.no.acl.found").or("false").internal(),
             "Whether a resource that no ACL names is open to all.";
 

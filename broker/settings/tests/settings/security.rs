@@ -51,6 +51,7 @@ fn what_kafka_ignores_without_a_prefix_is_ignored_with_a_warning() {
 #[test]
 fn protections_that_nothing_uses_get_a_warning() {
     assert_says(&warnings("ssl.client.auth=required")[0], &["no listener", "ssl.client.auth"]);
+    assert_says(&warnings("super.users=\"User:a\"")[0], &["line 4", "the quotes are part"]);
     assert_says(&warnings("super.users=User:a")[0], &["ACLs are off"]);
     assert_says(&warnings("listener.name.plaintext.num.partitions=2")[0], &["no effect", "all listeners share"]);
 }
@@ -108,12 +109,12 @@ fn providers_fill_in_values_and_store_secrets_follow_their_files() {
     fs::write(dir.path().join("password"), "first\n").unwrap();
     let lines = format!(
         "num.partitions=${{file:{at}/values:count}}\nssl.key.password=${{dir:{at}:password}}\n\
-         broker.rack=${{env:ZONE}}-${{other:x}}-${{file:{at}/values:rack}}"
+         broker.rack=${{env:ZONE}}-${{dir:{at}:password}}-${{other:x}}-${{file:{at}/values:rack}}"
     );
     let Loaded { settings, warnings } = loaded(&[TWO_LISTENERS, PROVIDERS, &lines], &[("ZONE", "north")]);
     assert_eq!(warnings, [""; 0]);
     assert_eq!(settings.get(&keys::NUM_PARTITIONS), 3);
-    assert_eq!(settings.get(&keys::BROKER_RACK).unwrap(), "north-${other:x}-${env:ZONE}");
+    assert_eq!(settings.get(&keys::BROKER_RACK).unwrap(), "north-first-${other:x}-${env:ZONE}");
     assert_eq!(tls(&settings, "A", "ssl.key.password").unwrap(), "first");
     fs::write(dir.path().join("password"), "second").unwrap();
     assert_eq!(tls(&settings, "A", "ssl.key.password").unwrap(), "second");
