@@ -1,6 +1,7 @@
 """Sets topics up and looks at them, without the seconds that a JVM takes to start."""
 
 import uuid
+from collections.abc import Mapping
 
 from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
@@ -13,14 +14,16 @@ def unique_name(prefix: str) -> str:
 
 
 class Admin:
-    def __init__(self, bootstrap: str) -> None:
+    def __init__(self, bootstrap: str, login: Mapping[str, str] | None = None) -> None:
         # It may outlast its topics and its broker, and must neither bring the first back nor complain of the second.
-        self.client = AdminClient({"bootstrap.servers": bootstrap, "allow.auto.create.topics": False, "log_level": 2})
+        quiet = {"allow.auto.create.topics": False, "log_level": 2}
+        self.client = AdminClient({"bootstrap.servers": bootstrap, **quiet, **(login or {})})
 
-    def create_topic(self, partitions: int, configs: dict[str, str] | None = None) -> str:
+    def create_topic(self, partitions: int, configs: dict[str, str] | None = None, replicas: int = 1) -> str:
         """Makes a topic with a name of its own, and returns that once the topic takes produces."""
         topic = unique_name("topic")
-        self.client.create_topics([NewTopic(topic, partitions, 1, config=configs or {})])[topic].result(PATIENCE_S)
+        wanted = NewTopic(topic, partitions, replicas, config=configs or {})
+        self.client.create_topics([wanted])[topic].result(PATIENCE_S)
         # Kafka answers when the controller has decided, which is before the broker leads the partitions.
         wait_until(f"the leaders of {topic}", lambda: self.is_led(topic, partitions))
         return topic

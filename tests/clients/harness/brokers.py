@@ -59,35 +59,68 @@ class Broker:
             raise HarnessError(f"{self.name} ended with status {self.process.returncode}:\n{tail(self.log())}")
 
 
+@dataclass(frozen=True)
+class Extras:
+    """What a secured Kafka takes from outside its settings file, and how Bobbin is told the same."""
+
+    java_options: Sequence[str] = ()
+    # In the syntax of `kafka-storage format --add-scram`.
+    scram_users: Sequence[str] = ()
+
+    def bobbin_environment(self) -> dict[str, str]:
+        own = {"KAFKA_OPTS": " ".join(self.java_options), "KAFKA_SASL_SCRAM_FIRST_USERS": ",".join(self.scram_users)}
+        return plain_environment() | {name: value for name, value in own.items() if value}
+
+
+NO_EXTRAS = Extras()
+
+
 @contextlib.contextmanager
-def bobbin(binary: Path, settings: Mapping[str, str], file: Path | None = None) -> Iterator[Broker]:
+def bobbin(
+    binary: Path, settings: Mapping[str, str], file: Path | None = None, extras: Extras = NO_EXTRAS
+) -> Iterator[Broker]:
     """`settings` outrank those of `file`."""
     with scratch_folder() as folder:
         own = {"listeners": "PLAINTEXT://127.0.0.1:0", "admin.listener": "", "log.dirs": str(folder / "data")}
         command = [str(binary), "serve", *([str(file)] if file else [])]
         for key, value in {**own, **settings}.items():
             command += ["--override", f"{key}={value}"]
-        with background(command, folder / "broker.log", plain_environment()) as process:
+        with background(command, folder / "broker.log", extras.bobbin_environment()) as process:
             address = await_line(process, folder / "broker.log", r"listening on (127\.0\.0\.1:\d+)\s")[1]
             yield Broker("bobbin", address, process, folder)
 
 
 @contextlib.contextmanager
-def kafka(settings: Mapping[str, str], jvm_options: Sequence[str] = KAFKA_JVM) -> Iterator[Broker]:
+def kafka(
+    settings: Mapping[str, str], jvm_options: Sequence[str] = KAFKA_JVM, extras: Extras = NO_EXTRAS
+) -> Iterator[Broker]:
     with scratch_folder() as folder:
-        address, controller = _free_addresses()
+        address, controller = free_addresses(2)
         own = {
             "listeners": f"PLAINTEXT://{address},CONTROLLER://{controller}",
             "controller.quorum.voters": f"1@{controller}",
             "log.dirs": str(folder / "data"),
         }
         properties = folder / "server.properties"
-        properties.write_text("".join(f"{k}={v}\n" for k, v in {**ONE_NODE_KAFKA, **own, **settings}.items()))
-        run([*java_command("kafka.tools.StorageTool"), "format", "-t", KAFKA_CLUSTER_ID, "-c", properties])
-        command = [*java_command("kafka.Kafka", [*jvm_options, "-Dlog4j2.level=INFO"]), str(properties)]
+        write_properties(properties, {**ONE_NODE_KAFKA, **own, **settings})
+        format_storage(properties, extras)
+        options = [*jvm_options, *extras.java_options, "-Dlog4j2.level=INFO"]
+        command = [*java_command("kafka.Kafka", options), str(properties)]
         with background(command, folder / "broker.log") as process:
             await_line(process, folder / "broker.log", "Kafka Server started")
             yield Broker("kafka", address, process, folder)
+
+
+def format_storage(properties: Path, extras: Extras, options: Sequence[str] = ()) -> None:
+    users = [word for user in extras.scram_users for word in ("--add-scram", user)]
+    run(
+        [*java_command("kafka.tools.StorageTool"), "format", "-t", KAFKA_CLUSTER_ID, *users, *options, "-c", properties]
+    )
+
+
+def write_properties(file: Path, settings: Mapping[str, str]) -> Path:
+    file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+    return file
 
 
 def plain_environment() -> dict[str, str]:
@@ -103,10 +136,11 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
-def _free_addresses() -> tuple[str, str]:
+def free_addresses(count: int) -> list[str]:
     """Kafka must know its controller's port before it starts, so it cannot take port 0."""
-    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
-        return f"127.0.0.1:{first.getsockname()[1]}", f"127.0.0.1:{second.getsockname()[1]}"
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [f"127.0.0.1:{held.getsockname()[1]}" for held in sockets]
 
 
 def await_line(process: subprocess.Popen[bytes], log: Path, pattern: str) -> re.Match[str]:
@@ -117,4 +151,7 @@ def await_line(process: subprocess.Popen[bytes], log: Path, pattern: str) -> re.
         wait_until("the broker", lambda: find() or process.poll() is not None, 2 * PATIENCE_S)
     if line := find():
         return line
-    raise HarnessError(f"the broker did not start:\n{tail(log.read_text(errors='replace'))}")
+    # Kafka logs hundreds of lines between its reason and its end.
+    text = log.read_text(errors="replace")
+    reasons = re.findall(r"^(?:Caused by: |\S+Exception: |.* ERROR ).*", text, re.MULTILINE)
+    raise HarnessError("\n".join(["the broker did not start:", *reasons[:5], tail(text)]))

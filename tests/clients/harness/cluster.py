@@ -14,7 +14,7 @@ from harness import brokers, install
 from harness.admin import Admin, unique_name
 from harness.java import LOGGING_JVM, install_kafka, java_command
 from harness.network import Network, address
-from harness.process import PATIENCE_S, HarnessError, background, run, tail, wait_until
+from harness.process import PATIENCE_S, HarnessError, background, tail, wait_until
 
 FOUNDERS = (1, 2, 3)
 STANDARD_PORT, CONTROLLER_PORT, SHARD_AWARE_PORT = 9092, 9093, 19092
@@ -67,8 +67,7 @@ class Node:
         self._process: subprocess.Popen[bytes] | None = None
         self._runs = 0
         self.folder.mkdir()
-        settings = {**settings, "node.id": str(node_id), "log.dirs": str(self.data)}
-        self.properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        brokers.write_properties(self.properties, {**settings, "node.id": str(node_id), "log.dirs": str(self.data)})
 
     @property
     def log(self) -> Path:
@@ -76,13 +75,14 @@ class Node:
 
     def launch(self) -> None:
         """Does not wait, as a founder is not ready before the others run."""
+        extras = self._cluster.extras
         if self._cluster.is_kafka:
             self._format()
-            command = java_command("kafka.Kafka", LOGGING_JVM)
+            command = java_command("kafka.Kafka", [*LOGGING_JVM, *extras.java_options])
         else:
             command = [str(install.bobbin("dev")), "serve"]
         self._runs += 1
-        running = background([*self._inside, *command, self.properties], self.log, brokers.plain_environment())
+        running = background([*self._inside, *command, self.properties], self.log, extras.bobbin_environment())
         self._process = self._cluster.stack.enter_context(running)
 
     def await_ready(self) -> None:
@@ -124,10 +124,8 @@ class Node:
     def _format(self) -> None:
         if self.data.exists():
             return
-        command = [*java_command("kafka.tools.StorageTool"), "format", "-t", brokers.KAFKA_CLUSTER_ID]
-        if not self._cluster.has_fixed_voters:
-            command += ["--initial-controllers", KAFKA_FOUNDERS] if self.id in FOUNDERS else ["-N"]
-        run([*command, "-c", self.properties])
+        voters = ["--initial-controllers", KAFKA_FOUNDERS] if self.id in FOUNDERS else ["-N"]
+        brokers.format_storage(self.properties, self._cluster.extras, [] if self._cluster.has_fixed_voters else voters)
 
 
 class Cluster:
@@ -137,11 +135,14 @@ class Cluster:
         self.stack, self.folder = stack, folder
         self.network = Network(stack, folder)
         self.nodes: dict[int, Node] = {}
+        # For the nodes that are added from now on.
+        self.settings = dict(SETTINGS)
+        self.extras = brokers.NO_EXTRAS
 
     def add(self, node_id: int, roles: str = "broker,controller") -> Node:
         """Prepares a node, which has yet to be started."""
         ports = {"PLAINTEXT": STANDARD_PORT, "SHARDS": SHARD_AWARE_PORT} if "broker" in roles else {}
-        settings = {**SETTINGS, "process.roles": roles}
+        settings = {**self.settings, "process.roles": roles}
         if not self.is_kafka:
             settings |= {**BOBBIN_SETTINGS, "shard.aware.listener.names": "SHARDS" if ports else ""}
         if "controller" in roles:
@@ -210,11 +211,14 @@ def bootstrap(nodes: Sequence[int] = FOUNDERS, port: int = STANDARD_PORT) -> str
 
 
 @contextlib.contextmanager
-def three_nodes(program: str, *, has_fixed_voters: bool = True) -> Iterator[Cluster]:
+def three_nodes(
+    program: str, *, has_fixed_voters: bool = True, prepare: Callable[[Cluster], None] = lambda _: None
+) -> Iterator[Cluster]:
     """Each is a broker and a controller. If the block fails, the logs are kept and the error says where."""
     with brokers.scratch_folder() as folder, contextlib.ExitStack() as stack:
         cluster = Cluster(program, has_fixed_voters, stack, folder)
         try:
+            prepare(cluster)
             for node in [cluster.add(node_id) for node_id in FOUNDERS]:
                 node.launch()
             for node in cluster.nodes.values():

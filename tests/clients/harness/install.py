@@ -75,6 +75,11 @@ def kcat() -> Path:
 
 
 @functools.cache
+def openssl() -> Path:
+    return system_program("openssl", "openssl")
+
+
+@functools.cache
 def ip() -> Path:
     return system_program("ip", "iproute2")
 
@@ -100,14 +105,22 @@ def franz_go_source() -> Path:
     return Path(module["Dir"]) / "pkg" / "kgo"
 
 
-@functools.cache
 def sarama_checks() -> Path:
-    module = CLIENTS / "sarama"
+    return _go_program("sarama")
+
+
+def franz_go_round_trip() -> Path:
+    return _go_program("franz-go")
+
+
+@functools.cache
+def _go_program(name: str) -> Path:
+    module = CLIENTS / name
 
     def build(folder: Path) -> None:
         run([system_program("go", "golang-go"), "build", "-o", folder], cwd=module, timeout_s=BUILD_PATIENCE_S)
 
-    return _cached("sarama", sorted(module.iterdir()), build) / "sarama"
+    return _cached(name, sorted(module.iterdir()), build) / name
 
 
 @functools.cache

@@ -30,6 +30,7 @@ from suites import (
     kcat,
     mirror_maker,
     sarama,
+    security,
     shard_aware,
     spring,
     streams,
@@ -41,7 +42,7 @@ from suites.runner import Outcome, run_check
 SUITES = {module.SUITE.name: module.SUITE for module in (
     wire, kcat, confluent, java_topics, java_console, java_perf, java_admin, java_groups, java_compaction,
     franz_go, shard_aware, java_oracle, differential, cluster_faults, cluster_tools, cluster_franz_go,
-    copier, streams, connect, mirror_maker, spring, cluster_confluent, sarama, coordinator_tools,
+    copier, streams, connect, mirror_maker, spring, cluster_confluent, sarama, coordinator_tools, security,
 )}  # fmt: skip
 
 SHARD_COUNTS = {"quick": [2], "full": [1, 2, 4]}
