@@ -67,9 +67,18 @@ impl<'a> ListenerSettings<'a> {
         self.given("ssl.").map(resolve).collect()
     }
 
-    /// The `sasl.*` settings that are set.
-    pub fn sasl(&self) -> Properties {
-        self.given("sasl.").map(|(def, _, text)| (def.name, text)).collect()
+    /// The `sasl.*` settings that are set. A client's reference to a provider is not looked up, so it is refused: its
+    /// text, which is no secret, would be the password.
+    pub fn sasl(&self) -> Result<Properties, SettingsError> {
+        let providers = &self.broker.surroundings().providers;
+        let checked = |(def, key, text): (&Def, String, &'a str)| {
+            if self.broker.is_dynamic(&key) && providers.are_named_in(text) {
+                let problem = "only the settings that a node starts with can refer to a provider here. Give the value";
+                return Err(Conflict::new(key, problem).into());
+            }
+            Ok((def.name, text))
+        };
+        self.given("sasl.").map(checked).collect()
     }
 
     /// Says which listener a setting is wrong for, and names it as it was set.

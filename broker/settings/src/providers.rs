@@ -78,6 +78,11 @@ impl Providers {
         }
     }
 
+    /// Whether [`Providers::resolve`] would look anything up.
+    pub fn are_named_in(&self, text: &str) -> bool {
+        text.match_indices("${").any(|(at, mark)| self.reference(&text[at + mark.len()..]).is_some())
+    }
+
     /// Reads `provider:[path:]key}`, and gives what follows too.
     fn reference<'a>(&self, text: &'a str) -> Option<(&Provider, &'a str, &'a str, &'a str)> {
         let (inside, rest) = text.split_once('}')?;

@@ -45,7 +45,7 @@ impl Route<'_> {
 
 /// Reads the JAAS file. One that is not named, or that no listener needs, counts as empty.
 pub fn read_jaas_file(settings: &BrokerSettings) -> Result<jaas::File, SettingsError> {
-    let mut listeners = settings.open_listeners().chain(routes(settings).map(|route| route.listener));
+    let mut listeners = listeners_used(settings);
     let Some(path) = settings.get(&keys::JAAS_FILE).filter(|_| listeners.any(|it| it.protocol().has_sasl())) else {
         return Ok(jaas::File::default());
     };
@@ -57,8 +57,25 @@ pub fn read_jaas_file(settings: &BrokerSettings) -> Result<jaas::File, SettingsE
 }
 
 pub(crate) fn check(settings: &BrokerSettings) -> Result<(), Conflict> {
+    refuse_revocation(settings)?;
     settings.open_listeners().try_for_each(|listener| listener.enabled_mechanisms().map(drop))?;
     routes(settings).try_for_each(|route| route.checked_mechanism().map(drop))
+}
+
+/// Kafka has no setting for it, so operators ask the JVM. Without it, a revoked certificate would get in again.
+fn refuse_revocation(settings: &BrokerSettings) -> Result<(), Conflict> {
+    const OPTION: &str = "com.sun.net.ssl.checkRevocation";
+    let is_asked =
+        settings.surroundings().java_properties.get(OPTION).is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    if is_asked && listeners_used(settings).any(|it| it.protocol().has_tls()) {
+        let why = "Bobbin does not check whether a certificate is revoked. Remove it to run without";
+        return Err(Conflict::new("KAFKA_OPTS", format!("-D{OPTION} cannot be honoured: {why}")));
+    }
+    Ok(())
+}
+
+fn listeners_used(settings: &BrokerSettings) -> impl Iterator<Item = ListenerSettings<'_>> {
+    settings.open_listeners().chain(routes(settings).map(|route| route.listener))
 }
 
 fn routes(settings: &BrokerSettings) -> impl Iterator<Item = Route<'_>> {

@@ -79,7 +79,11 @@ impl Sources {
             Some(path) => file_entries(path)?,
             None => built_in_entries(),
         };
-        for entry in self.environment.iter().filter_map(|(name, text)| variable_entry(name, text)) {
+        let mut variables: Vec<_> =
+            self.environment.iter().filter_map(|(name, text)| variable_entry(name, text)).collect();
+        // As in Kafka's image, a file among its secrets outranks the plain setting, whatever the variables' order.
+        variables.sort_by_key(|entry| IMAGE_STORES.iter().chain(&IMAGE_PASSWORDS).any(|(name, _)| *name == entry.key));
+        for entry in variables {
             entries.push(from_image_secrets(entry, Path::new(IMAGE_SECRETS))?);
         }
         for (index, text) in self.overrides.iter().enumerate() {

@@ -68,12 +68,12 @@ pub(super) struct Stores {
 impl Inputs {
     /// Files are read here before they are loaded, so a change in between shows the next time.
     pub fn gather(Plan { listener, is_open, route }: Plan) -> Result<Inputs, SettingsError> {
-        let with_settings = |mechanism| (mechanism, listener.for_mechanism(mechanism).sasl());
+        let with_settings = |mechanism| listener.for_mechanism(mechanism).sasl().map(|it| (mechanism, it));
         let offered = if is_open { listener.mechanisms()? } else { Vec::new() };
         Ok(Inputs {
             stores: listener.protocol().has_tls().then(|| listener.tls().map(Stores::read)).transpose()?,
-            offers: offered.into_iter().map(with_settings).collect(),
-            login: route.map(|route| route.mechanism()).transpose()?.flatten().map(with_settings),
+            offers: offered.into_iter().map(with_settings).collect::<Result<_, _>>()?,
+            login: route.map(|route| route.mechanism()).transpose()?.flatten().map(with_settings).transpose()?,
         })
     }
 }

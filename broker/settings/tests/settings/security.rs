@@ -44,7 +44,9 @@ fn what_kafka_ignores_without_a_prefix_is_ignored_with_a_warning() {
     let lines = "ssl.client.auth=required\nsasl.jaas.config=x\nlistener.name.A.ssl.keystore.type=PEM";
     let Loaded { settings, warnings } = loaded(&[TWO_LISTENERS, lines], &[]);
     assert_eq!(["A", "B_2"].map(|name| tls(&settings, name, "ssl.client.auth")), [Some("required".to_owned()), None]);
-    assert!(listener(&settings, "B_2").for_mechanism(Mechanism::Plain).sasl().get("sasl.jaas.config").is_none());
+    assert!(
+        listener(&settings, "B_2").for_mechanism(Mechanism::Plain).sasl().unwrap().get("sasl.jaas.config").is_none()
+    );
     assert_says(&warnings[0], &["these settings: listener.name.A.ssl.keystore.type, sasl.jaas.config."]);
 }
 
@@ -160,15 +162,45 @@ fn a_client_cannot_read_through_a_provider() {
         ("listener.name.a.ssl.key.password", "${env:SECRET}"),
         ("listener.name.a.ssl.keystore.certificate.chain", "MIIB${env:SECRET}"),
         ("listener.name.a.ssl.keystore.location", "${env:SECRET}"),
-        ("listener.name.b_2.plain.sasl.jaas.config", "${env:SECRET}"),
     ]);
     assert_eq!(validate_dynamic(&settings, &own), Ok(()));
     let settings = settings.with_dynamic(&own, &BTreeMap::new());
-    let (tls, sasl) =
-        (listener(&settings, "A").tls().unwrap(), listener(&settings, "B_2").for_mechanism(Mechanism::Plain).sasl());
-    let resolved = tls.iter().chain(sasl.iter()).filter(|(_, value)| value.contains("hunter2"));
+    let tls = listener(&settings, "A").tls().unwrap();
+    let resolved = tls.iter().filter(|(_, value)| value.contains("hunter2"));
     assert_eq!(resolved.map(|(key, _)| key).collect::<Vec<_>>(), ["ssl.key.password"]);
     assert!(!format!("{:?}", describe_broker(&settings)).contains("hunter2"));
+}
+
+#[test]
+fn the_text_of_a_clients_reference_never_becomes_a_password() {
+    let settings = loaded(&[TWO_LISTENERS, PROVIDERS], &[("SECRET", "hunter2")]).settings;
+    let key = "listener.name.b_2.plain.sasl.jaas.config";
+    let jaas = |text| {
+        let settings = settings.with_dynamic(&map(&[(key, text)]), &BTreeMap::new());
+        let sasl = listener(&settings, "B_2").for_mechanism(Mechanism::Plain).sasl();
+        sasl.map(|sasl| sasl.get("sasl.jaas.config").unwrap().to_owned()).map_err(|error| error.to_string())
+    };
+    for text in ["${env:SECRET}", r#"user_a="${" user_b="${env:SECRET}";"#] {
+        assert_says(&jaas(text).unwrap_err(), &[key, "refer to a provider"]);
+    }
+    assert_eq!(jaas(r#"user_a="${odd:one}";"#).unwrap(), r#"user_a="${odd:one}";"#);
+}
+
+#[test]
+fn a_node_that_relies_on_revocation_does_not_start() {
+    let option = |value| format!("-Xmx1g -Dcom.sun.net.ssl.checkRevocation={value}");
+    let start = |lines, value| load_with(&format!("{MINIMAL}{lines}"), &[("KAFKA_OPTS", &option(value))], &[]);
+    assert_says(&start(TWO_LISTENERS, "true").unwrap_err().to_string(), &["KAFKA_OPTS", "checkRevocation"]);
+    assert!(start(TWO_LISTENERS, "false").is_ok() && start("", "true").is_ok());
+}
+
+#[test]
+fn the_images_file_name_outranks_a_location_in_either_order() {
+    let (name, location) = (("KAFKA_SSL_TRUSTSTORE_FILENAME", "a.jks"), ("KAFKA_SSL_TRUSTSTORE_LOCATION", "/b.jks"));
+    for variables in [[name, location], [location, name]] {
+        let settings = loaded(&[TWO_LISTENERS], &variables).settings;
+        assert_eq!(tls(&settings, "A", "ssl.truststore.location").unwrap(), "/etc/kafka/secrets/a.jks");
+    }
 }
 
 #[test]
