@@ -80,7 +80,8 @@ pub(super) async fn log_in(
         let frame = frames.next_at_most(gate.max_login_bytes).await.and_then(|frame| frame.ok_or(Closed::ByClient));
         let request = frame.inspect_err(|reason| dialogue.note_interruption(client, reason))?.request;
         let (key, read_at) = (dialogue.key_of(&request), network.now());
-        let outcome = dialogue.answer(turn, request).await;
+        // The request is held while it waits for a worker, and through the delay after a failure.
+        let outcome = network.crowd.loiter(request.len(), dialogue.answer(turn, request)).await?;
         if !replies.borrow().is_empty() {
             network.counters.request(key, network.now().saturating_sub(read_at));
             link.send_all(replies.take().into_bytes()).await?;
