@@ -11,6 +11,7 @@ use bobbin_security::Principal;
 use bobbin_shard::Credit;
 use futures_util::future::{Either, select};
 
+use super::crowd::Place;
 use super::entry::{self, Newcomer};
 use super::frames::{Frame, Frames};
 use super::link::Link;
@@ -130,12 +131,13 @@ async fn converse(
 ) -> Closed {
     let pipeline = Pipeline::default();
     let read = async {
-        let place = match newcomer {
+        let entered = match newcomer {
             Some(newcomer) => Box::pin(entry::enter(network, link, frames, client, newcomer)).await,
-            None => Ok(network.crowd.resettle(entry::size_bytes(link))),
+            None => Ok(()),
         };
-        let (Err(reason), _rent) = match place {
-            Ok(rent) => (read_requests(network, frames, client, &pipeline).await, Some(rent)),
+        let place = entered.map(|()| entry::settle(network, link));
+        let (Err(reason), _place) = match place {
+            Ok(place) => (read_requests(network, frames, client, &pipeline, &place).await, Some(place)),
             Err(reason) => (Err(reason), None),
         };
         pipeline.end(reason);
@@ -161,6 +163,7 @@ async fn read_requests(
     frames: &mut Frames<'_>,
     client: &Rc<Client>,
     pipeline: &Pipeline,
+    place: &Place<'_>,
 ) -> Result<Never, Closed> {
     let shard = &network.shard;
     frames.allow_widening();
@@ -177,6 +180,7 @@ async fn read_requests(
             shard.metadata.catch_up().await;
         }
         let read_at = network.now();
+        place.note_request(read_at);
         let frame_bytes = request.len();
         let started = login::start(shard, client, request, &pipeline.replies, read_at)?;
         let size_bytes = frame_bytes + started.working_bytes;

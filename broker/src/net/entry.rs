@@ -12,7 +12,7 @@ use bobbin_shard::waiting::within;
 use bobbin_shard::wire::Hello;
 
 use super::connection::Closed;
-use super::crowd::Rent;
+use super::crowd::Place;
 use super::frames::{FIRST_WINDOW_BYTES, Frames};
 use super::link::Link;
 use super::peers::{Admits, Caller};
@@ -22,8 +22,8 @@ use crate::api::Client;
 use crate::security::access::Subject;
 use crate::security::{Gate, audit};
 
-/// What a connection always has: its task, its first receive buffer, and room for a small reply.
-const CONNECTION_BYTES: usize = (6 << 10) + FIRST_WINDOW_BYTES;
+/// What a connection always has: its task, its first receive buffer, and one for replies.
+const CONNECTION_BYTES: usize = (10 << 10) + FIRST_WINDOW_BYTES;
 /// How long a connection may keep a place that is reserved for nodes without showing that it is one.
 const NODES_ONLY_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -35,18 +35,22 @@ pub(super) struct Newcomer {
 }
 
 /// The memory of an open connection, beyond its requests and any larger receive buffer.
-pub(super) fn size_bytes(link: &Link) -> usize {
+fn size_bytes(link: &Link) -> usize {
     CONNECTION_BYTES + link.session_bytes().unwrap_or(0)
 }
 
-/// Resolves when a client's first request begins to arrive, with its place. A node leaves by [`Closed::Switching`].
+pub(super) fn settle<'a>(network: &'a Network, link: &Link) -> Place<'a> {
+    network.crowd.settle(size_bytes(link), network.now(), link.socket.breaker())
+}
+
+/// Resolves when a client's first request begins to arrive, and there is room for it. A node leaves by [`Closed::Switching`].
 pub(super) async fn enter(
     network: &Network,
     link: &Link,
     frames: &mut Frames<'_>,
     client: &Rc<Client>,
     newcomer: Newcomer,
-) -> Result<Rent, Closed> {
+) -> Result<(), Closed> {
     let gate = network.security.gate(&client.listener.name);
     let held_bytes = CONNECTION_BYTES + gate.tls.as_ref().map_or(0, |_| STATE_BYTES);
     let introduction = network.crowd.loiter(held_bytes, Box::pin(introduce(network, link, frames, client, &gate)));
@@ -64,7 +68,7 @@ pub(super) async fn enter(
     if newcomer.admits == Admits::Replication {
         network.client_buffers.apply_to(&link.socket.options())?;
     }
-    network.crowd.settle(size_bytes(link)).ok_or(Closed::NoMemory)
+    if network.crowd.make_room(size_bytes(link), network.now()) { Ok(()) } else { Err(Closed::NoMemory) }
 }
 
 /// Only the first request after the login can be a hello.

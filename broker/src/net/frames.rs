@@ -130,17 +130,18 @@ impl<'a> Frames<'a> {
         let (network, mut credit) = (self.network, self.network.requests.charge(0));
         let mut room_bytes = self.window_bytes;
         loop {
-            let arrived = match select(pin!(self.fill(room_bytes)), pin!(network.impatience(&network.requests))).await {
-                Either::Left((arrived, _)) => arrived?,
-                Either::Right(_) => return Err(Closed::Hoarding),
-            };
-            if !arrived {
+            if !unless_hoarding(network, pin!(self.fill(room_bytes))).await? {
                 return Ok(None);
             }
             if room_bytes == size_bytes {
                 break;
             }
             room_bytes = size_bytes.min(room_bytes * GROWTH);
+            // Only a request that has come may join the line for memory. Those that stall would take turns in holding it.
+            if network.requests.try_draw(room_bytes).is_none() {
+                let arrival = async { Ok(self.link.arrival_of(size_bytes.saturating_sub(self.buffer.len())).await?) };
+                unless_hoarding(network, pin!(arrival)).await?;
+            }
             credit.grow(room_bytes).await;
         }
         Ok(Some(Frame { request: self.take_large(size_bytes), credit }))
@@ -189,5 +190,16 @@ impl<'a> Frames<'a> {
             self.window_bytes *= 2;
             self.window_credit = Some(credit);
         }
+    }
+}
+
+/// Waits for a client, but not for long while others wait for memory.
+async fn unless_hoarding<T>(
+    network: &Network,
+    waiting: impl Future<Output = Result<T, Closed>> + Unpin,
+) -> Result<T, Closed> {
+    match select(waiting, pin!(network.impatience(&network.requests))).await {
+        Either::Left((outcome, _)) => outcome,
+        Either::Right(_) => Err(Closed::Hoarding),
     }
 }

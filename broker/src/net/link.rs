@@ -44,6 +44,14 @@ impl Link {
         }
     }
 
+    /// Resolves when about `bytes` can be received without waiting for the peer, or as many as the kernel will hold.
+    pub async fn arrival_of(&self, bytes: usize) -> io::Result<()> {
+        match bytes.saturating_sub(self.tls.get().map_or(0, |tls| tls.buffered_bytes())) {
+            0 => Ok(()),
+            missing_bytes => self.socket.arrival_of(missing_bytes).await,
+        }
+    }
+
     /// Sends some of `parts`, and returns the rest.
     #[inline]
     pub async fn send(&self, parts: Vec<Bytes>) -> (io::Result<usize>, Vec<Bytes>) {

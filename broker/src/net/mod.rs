@@ -192,7 +192,7 @@ impl Network {
         if self.now() >= self.next_crowding_report.get() {
             self.next_crowding_report.set(self.now() + CROWDING_REPORT_INTERVAL);
             let shard = self.shard.id;
-            tracing::warn!("shard {shard} turns new clients away: its connections take their share of memory.bytes");
+            tracing::warn!("shard {shard} turns new clients away: busy ones take their whole share of memory.bytes");
         }
     }
 

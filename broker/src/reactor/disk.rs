@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -134,6 +135,9 @@ async fn open_path(driver: &Driver, path: &Path, flags: i32) -> io::Result<Rc<De
 
 async fn open_file(driver: &Driver, path: &Path, open: Open, caching: Caching) -> io::Result<Rc<Descriptor>> {
     static WARNING: Once = Once::new();
+    if open == Open::OrCreatePrivate {
+        create_private(driver, path).await?;
+    }
     let flags = libc::O_RDWR | if open == Open::OrCreate { libc::O_CREAT } else { 0 };
     if caching == Caching::Direct {
         match open_path(driver, path, flags | libc::O_DIRECT).await {
@@ -147,6 +151,15 @@ async fn open_file(driver: &Driver, path: &Path, open: Open, caching: Caching) -
         }
     }
     open_path(driver, path, flags).await
+}
+
+/// The file is private from its first moment, since a reader that opened it before a `chmod` would keep its access.
+async fn create_private(driver: &Driver, path: &Path) -> io::Result<()> {
+    let attempt = || {
+        let path = path.to_owned();
+        driver.side_thread.run(move || fs::File::options().append(true).create(true).mode(0o600).open(path).map(drop))
+    };
+    with_descriptor(driver, attempt).await
 }
 
 fn list(path: &Path) -> io::Result<Vec<DirEntry>> {

@@ -20,6 +20,9 @@ use super::syscalls::{self, Gather};
 /// Room that a full buffer is given, because a receive of no bytes looks like the end of the stream.
 const MIN_GROWTH_BYTES: usize = 4096;
 
+/// The kernel enlarges a socket's buffer to hold what is awaited. This is the clients' default limit on a request.
+const MAX_AWAITED_BYTES: usize = 1 << 20;
+
 /// A listening socket.
 pub struct Listener {
     ring: Rc<Ring>,
@@ -84,6 +87,13 @@ impl Socket {
             busy_poll.hear_nic();
         }
         syscalls::recv(&self.ring, self.stream.clone(), buffer).await
+    }
+
+    /// Resolves when `bytes` wait in the kernel, or as many as it will hold, or the stream has ended.
+    pub async fn arrival_of(&self, bytes: usize) -> io::Result<()> {
+        syscalls::set_low_watermark(&self.stream, bytes.min(MAX_AWAITED_BYTES) as i32)?;
+        syscalls::poll(&self.ring, self.stream.clone(), libc::POLLIN).await?;
+        syscalls::set_low_watermark(&self.stream, 1)
     }
 
     /// Sends as much of `parts` as the kernel takes at once, and returns the rest. Large parts are lent, not copied.
@@ -165,10 +175,16 @@ impl Socket {
         self.stream.shutdown(Shutdown::Both).ok();
     }
 
+    /// A way to do the same from elsewhere on this shard. It does nothing once the socket has closed or moved.
+    pub fn breaker(&self) -> impl FnOnce() + use<> {
+        let stream = Rc::downgrade(&self.stream);
+        move || drop(stream.upgrade().map(|stream| stream.shutdown(Shutdown::Both)))
+    }
+
     /// Resolves when the peer will send no more, even if some of its bytes are still unread.
     pub async fn hangup(&self) {
         // A socket that cannot be watched is as good as closed.
-        syscalls::poll_hangup(&self.ring, self.stream.clone()).await.ok();
+        syscalls::poll(&self.ring, self.stream.clone(), libc::POLLRDHUP).await.ok();
     }
 }
 

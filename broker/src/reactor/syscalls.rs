@@ -217,8 +217,16 @@ pub(super) fn has_napi_id(stream: &TcpStream) -> bool {
     code == 0 && id != 0
 }
 
-pub(super) async fn poll_hangup(ring: &Ring, stream: Rc<TcpStream>) -> io::Result<usize> {
-    let entry = opcode::PollAdd::new(Fd(stream.as_raw_fd()), libc::POLLRDHUP as u32).build();
+/// How many bytes must be waiting for the stream to count as readable.
+pub(super) fn set_low_watermark(stream: &TcpStream, bytes: i32) -> io::Result<()> {
+    let (value, len) = ((&raw const bytes).cast(), size_of::<i32>() as libc::socklen_t);
+    // SAFETY: the kernel reads `len` bytes of `value`.
+    let code = unsafe { libc::setsockopt(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_RCVLOWAT, value, len) };
+    if code == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+pub(super) async fn poll(ring: &Ring, stream: Rc<TcpStream>, events: i16) -> io::Result<usize> {
+    let entry = opcode::PollAdd::new(Fd(stream.as_raw_fd()), events as u32).build();
     // SAFETY: the entry refers only to the stream.
     unsafe { ring.perform(Kind::SOCKET, entry, stream) }.await.0
 }

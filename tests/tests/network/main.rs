@@ -1,7 +1,8 @@
-//! A real broker's sockets: zero-copy sends, busy polling, connections that move, and what a request costs.
+//! A real broker's sockets: zero-copy sends, busy polling, connections that move or stall, and what a request costs.
 
 mod busy_poll;
 mod costs;
+mod crowds;
 mod migration;
 mod zero_copy;
 

@@ -49,6 +49,11 @@ impl Tls {
         self.session.borrow().size_bytes()
     }
 
+    /// What it has taken from the socket and not yet handed out.
+    pub fn buffered_bytes(&self) -> usize {
+        self.session.borrow().buffered_bytes()
+    }
+
     /// As [`Socket::recv`].
     pub async fn recv(&self, socket: &Socket, mut buffer: BytesMut) -> (io::Result<usize>, BytesMut) {
         buffer.reserve(1);

@@ -21,7 +21,7 @@ pub(super) const OVERHEAD_BYTES: usize = 128;
 /// The fragments of a handshake message wait until it is whole. Java takes messages of up to 32 KiB.
 const MAX_HELD_BYTES: usize = 96 << 10;
 /// What rustls keeps of an open connection besides certificates: its state, key schedules and two expanded keys.
-pub(in crate::net) const STATE_BYTES: usize = 5 << 10;
+pub(in crate::net) const STATE_BYTES: usize = 4 << 10;
 
 pub(in crate::net) struct Session {
     end: End,
@@ -84,6 +84,10 @@ impl Session {
 
     pub(super) fn size_bytes(&self) -> usize {
         STATE_BYTES + self.peer_certificates().unwrap_or_default().iter().map(|one| one.len()).sum::<usize>()
+    }
+
+    pub(super) fn buffered_bytes(&self) -> usize {
+        self.unread.len() + self.held.len()
     }
 
     /// The room that a buffer needs for the next record to become whole in it.
