@@ -18,6 +18,8 @@ pub enum Open {
     Existing,
     /// Makes an empty file if there is none. Its name is durable once its folder is synced.
     OrCreate,
+    /// The same for secrets: whatever the umask, only its owner can read a file that this makes.
+    OrCreatePrivate,
 }
 
 /// Whether a file's bytes pass through the kernel's page cache. One file is never open both ways at once.

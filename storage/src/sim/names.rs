@@ -62,7 +62,7 @@ impl Names {
     }
 
     pub fn open(&mut self, path: &Path, open: Open) -> io::Result<Rc<Inode>> {
-        if open == Open::OrCreate && self.find(path).is_err() {
+        if open != Open::Existing && self.find(path).is_err() {
             self.change(vec![(self.place(path)?, Some(Node::File(Rc::default())))]);
         }
         self.file(path)

@@ -110,7 +110,8 @@ impl LogFile {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
         }
-        let file = env.disk.open(&draft, Open::OrCreate, Caching::Buffered).await?;
+        // It holds SCRAM keys, and the secrets among dynamic settings.
+        let file = env.disk.open(&draft, Open::OrCreatePrivate, Caching::Buffered).await?;
         let snapshot_bytes = payloads.first().map_or(0, |snapshot| frame_bytes(snapshot.len()));
         let mut log = LogFile { file, disk: env.disk.clone(), salt: env.runtime.random(), end: 0, snapshot_bytes };
         // The rename orders these frames before any reader, so they need no sync between them.
