@@ -24,6 +24,8 @@ pub(super) struct Tab {
     busy: Cell<Duration>,
     running_since: Cell<Duration>,
     throttled_until: Cell<Option<Duration>>,
+    /// Whether a fetch has had its verdict before it read.
+    is_judged: Cell<bool>,
 }
 
 impl Meter {
@@ -34,8 +36,8 @@ impl Meter {
         }
         let (plan, runtime) = (plan.clone(), shard.env.runtime.clone());
         let now = runtime.now();
-        let tab =
-            Tab { plan, runtime, key, busy: Cell::default(), running_since: now.into(), throttled_until: None.into() };
+        let (busy, throttled_until, is_judged) = Default::default();
+        let tab = Tab { plan, runtime, key, busy, running_since: now.into(), throttled_until, is_judged };
         if let (ApiKey::PRODUCE, Some(produced)) = (key, &tab.plan.produced) {
             tab.throttle(produced.fill(size_bytes as f64, now), now);
         }
@@ -60,8 +62,11 @@ impl Meter {
     /// Puts the throttle time into `response`, has `write` encode it, and charges what is left to charge.
     #[inline]
     pub fn reply<M: Message>(&self, writer: &mut Writer, response: &mut M, write: impl FnOnce(&mut Writer, &M)) {
-        if let (Some(tab), Some(field)) = (&self.0, response.throttle_time_ms()) {
-            *field = tab.throttle_time_ms();
+        // A response that has no field to tell of a throttle is followed by the pause all the same.
+        if let Some(time_ms) = self.0.as_deref().map(Tab::throttle_time_ms)
+            && let Some(field) = response.throttle_time_ms()
+        {
+            *field = time_ms;
         }
         let before_bytes = self.0.as_ref().map_or(0, |_| writer.len());
         write(writer, response);
@@ -106,6 +111,7 @@ impl Tab {
 
     fn fetch_allowance(&self) -> Option<usize> {
         let (now, fetched) = (self.runtime.now(), self.plan.fetched.as_ref());
+        self.is_judged.set(true);
         self.throttle_for_time(now);
         self.throttle(fetched.map_or(Duration::ZERO, |fetched| fetched.debt(now)), now);
         // With one window's worth on top, a consumer at its limit gets few full replies instead of many tiny ones.
@@ -115,8 +121,8 @@ impl Tab {
 
     fn throttle_time_ms(&self) -> i32 {
         let now = self.runtime.now();
-        // A fetch was judged before it read: one that is throttled has no records.
-        if self.key != ApiKey::FETCH {
+        // A fetch that has records must not be told of a throttle as well.
+        if !self.is_judged.get() {
             self.throttle_for_time(now);
         }
         let Some(until) = self.throttled_until.get() else { return 0 };

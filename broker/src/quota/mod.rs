@@ -57,8 +57,8 @@ impl Account {
             *plan = None;
             return Meter::default();
         }
-        plan.take_if(|plan| !plan.is_for(image.quotas(), user, client_id));
-        let plan = plan.get_or_insert_with(|| Plan::new(&self.ledger, shard, image.quotas(), user, client_id));
+        let last = plan.take_if(|plan| !plan.is_for(image.quotas(), user, client_id));
+        let plan = plan.get_or_insert_with(|| Plan::new(&self.ledger, shard, user, client_id, last.as_deref()));
         Meter::start(plan, shard, key, size_bytes)
     }
 }

@@ -47,13 +47,16 @@ pub(super) struct Plan {
     /// In seconds of a shard.
     pub time: Option<Allowance>,
     pub mutations: Option<Allowance>,
-    /// One connection's alone. It is atomic only so that the connection can move.
-    paused_until_ns: AtomicU64,
+    /// Shared by one connection's plans, so that a change of client id sheds no pause. It is atomic only so that the
+    /// connection can move.
+    paused_until_ns: Arc<AtomicU64>,
 }
 
 impl Plan {
     #[cold]
-    pub fn new(ledger: &Ledger, shard: &Shard, quotas: &Arc<Quotas>, user: &Principal, client_id: &str) -> Arc<Plan> {
+    pub fn new(ledger: &Ledger, shard: &Shard, user: &Principal, client_id: &str, last: Option<&Plan>) -> Arc<Plan> {
+        let image = shard.metadata.image();
+        let quotas = image.quotas();
         let (settings, now) = (shard.settings.current(), shard.env.runtime.now());
         let window = Window::of(&settings);
         let allowance = |kind| {
@@ -72,7 +75,7 @@ impl Plan {
             fetched: allowance(QuotaKind::ConsumerByteRate),
             time: allowance(QuotaKind::RequestPercentage),
             mutations: allowance(QuotaKind::ControllerMutationRate),
-            paused_until_ns: AtomicU64::new(0),
+            paused_until_ns: last.map(|plan| plan.paused_until_ns.clone()).unwrap_or_default(),
         })
     }
 

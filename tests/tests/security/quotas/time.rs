@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use bobbin_protocol::messages::{FetchRequest, ListGroupsRequest, MetadataRequest};
+use bobbin_protocol::ErrorCode;
+use bobbin_protocol::messages::{DescribeQuorumRequest, FetchRequest, ListGroupsRequest, MetadataRequest};
 use bobbin_tests::records::{FETCH_VERSION, fetch_request};
-use bobbin_tests::{Target, wait_for};
+use bobbin_tests::{Node, Target, wait_for};
 
-use super::Limited;
+use super::{Limited, produce_bytes, set_quota};
 
 const TIME: &str = "request_percentage";
 
@@ -34,4 +35,28 @@ fn waiting_for_records_costs_no_time() {
     let parked = FetchRequest { max_wait_ms: 800, min_bytes: 1, ..fetch_request(&topic, 0, 0) };
     assert_eq!(connection.call(&parked, FETCH_VERSION).unwrap().throttle_time_ms, 0);
     assert_eq!(connection.call(&fetch_request(&topic, 0, 0), FETCH_VERSION).unwrap().throttle_time_ms, 0);
+}
+
+#[test]
+fn no_kind_of_request_and_no_change_of_client_id_escapes_the_pause() {
+    let node = Node::start(&[]);
+    let topic = node.create_topic(1, &[]);
+    set_quota(&mut node.connect(), &[("user", None)], TIME, Some(1e-7));
+
+    let lost = FetchRequest { session_id: 5, session_epoch: 1, ..fetch_request(&topic, 0, 0) };
+    let response = node.connect().call(&lost, FETCH_VERSION).unwrap();
+    assert_eq!((response.error_code, response.throttle_time_ms), (ErrorCode::FETCH_SESSION_ID_NOT_FOUND, 1000));
+
+    // Its response has no throttle time.
+    let (mut connection, start) = (node.connect(), Instant::now());
+    (0..2).for_each(|_| drop(connection.call(&DescribeQuorumRequest::default(), 0).unwrap()));
+    assert!(start.elapsed() >= Duration::from_secs(1));
+
+    // The request after a produce is being awaited already, so the pause comes before the third.
+    let (mut connection, start) = (node.connect(), Instant::now());
+    for client_id in ["a", "b", "c"] {
+        connection.set_client_id(Some(client_id));
+        produce_bytes(&mut connection, &topic, 1);
+    }
+    assert!(start.elapsed() >= Duration::from_secs(1));
 }
