@@ -52,7 +52,8 @@ impl Cores {
             cpus.iter().map(|_| reactor::mailbox()).collect::<Result<_, _>>()?;
         let cores = Cores(senders.into());
         let busy_poll = Duration::from_micros(settings.get(&keys::BUSY_POLL_US) as u64);
-        let session_slots = SessionSlots::new(settings.get(&keys::MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS) as usize);
+        let sessions = settings.get(&keys::MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS) as usize;
+        let session_slots = SessionSlots::new(sessions, network_bytes * cpus.len() / 4);
         let ledger = Ledger::new();
         let spawn = |((id, cpu), mailbox): ((ShardId, &Option<usize>), Mailbox<Mail>)| {
             let (settings, links) = (settings.clone(), Box::new(cores.clone()));

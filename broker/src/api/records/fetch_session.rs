@@ -20,28 +20,50 @@ const CLOSING_EPOCH: i32 = -1;
 const SESSIONS_PER_CONNECTION: usize = 4;
 /// Bounds a session that is fed partitions that do not exist. A larger consumer still works, with full requests.
 const MAX_PARTITIONS: usize = 32_768;
+/// The most that a session spends on a partition, with a long topic name of its own.
+const PARTITION_BYTES: usize = 640;
 /// No topic has a longer name.
 const MAX_NAME_BYTES: usize = 249;
 
-/// How many more sessions the node may hold. Shards share it, since a session moves with its connection.
-pub(crate) struct SessionSlots(AtomicUsize);
+/// How many more sessions the node may hold, and partitions in them. Shards share it, since a session moves with its
+/// connection.
+pub(crate) struct SessionSlots {
+    sessions: AtomicUsize,
+    partitions: AtomicUsize,
+}
 
 impl SessionSlots {
-    pub fn new(count: usize) -> Arc<SessionSlots> {
-        Arc::new(SessionSlots(AtomicUsize::new(count)))
+    pub fn new(count: usize, memory_bytes: usize) -> Arc<SessionSlots> {
+        Arc::new(SessionSlots { sessions: count.into(), partitions: (memory_bytes / PARTITION_BYTES).into() })
     }
 
     fn take(self: &Arc<Self>) -> Option<Slot> {
-        self.0.try_update(Relaxed, Relaxed, |free| free.checked_sub(1)).ok()?;
-        Some(Slot(self.clone()))
+        self.sessions.try_update(Relaxed, Relaxed, |free| free.checked_sub(1)).ok()?;
+        Some(Slot { slots: self.clone(), partitions: 0 })
     }
 }
 
-struct Slot(Arc<SessionSlots>);
+struct Slot {
+    slots: Arc<SessionSlots>,
+    /// The most that its session has held, since forgetting some frees no memory.
+    partitions: usize,
+}
+
+impl Slot {
+    fn grow_to(&mut self, partitions: usize) -> Option<()> {
+        if partitions > self.partitions {
+            let more = partitions - self.partitions;
+            self.slots.partitions.try_update(Relaxed, Relaxed, |free| free.checked_sub(more)).ok()?;
+            self.partitions = partitions;
+        }
+        Some(())
+    }
+}
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.0.0.fetch_add(1, Relaxed);
+        self.slots.sessions.fetch_add(1, Relaxed);
+        self.slots.partitions.fetch_add(self.partitions, Relaxed);
     }
 }
 
@@ -165,6 +187,7 @@ impl Session {
             let key = TopicKey { name: Str::copy_from(&topic.topic), id: topic.topic_id };
             topic.partitions.iter().try_for_each(|asked| self.set(&key, asked))?;
         }
+        self.slot.as_mut()?.grow_to(self.entries.len())?;
         if !request.forgotten_topics_data.is_empty() {
             self.forget(request);
         }
@@ -222,5 +245,38 @@ impl Session {
             });
             (moved || !quiet).then_some((&*entry, answer))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bobbin_protocol::messages::fetch_request::FetchTopic;
+
+    use super::*;
+
+    /// Gives the session's id.
+    fn fetch(
+        sessions: &Sessions,
+        session_id: i32,
+        epoch: i32,
+        indexes: std::ops::Range<i32>,
+    ) -> Result<i32, ErrorCode> {
+        let partitions = indexes.map(|partition| FetchPartition { partition, ..Default::default() }).collect();
+        let topics = vec![FetchTopic { topic: "t".into(), partitions, ..Default::default() }];
+        let request = FetchRequest { session_id, session_epoch: epoch, topics, ..Default::default() };
+        sessions.check_out(&request, false, || 7 << 33).map(|session| sessions.check_in(session))
+    }
+
+    #[test]
+    fn the_sessions_of_all_connections_share_one_budget_of_memory() {
+        let slots = SessionSlots::new(1000, 100 * PARTITION_BYTES);
+        let [first, second, third] = [(); 3].map(|()| Sessions::new(slots.clone()));
+        assert_eq!(fetch(&first, NO_SESSION, OPENING_EPOCH, 0..60), Ok(7));
+        assert_eq!(fetch(&second, NO_SESSION, OPENING_EPOCH, 0..41), Ok(NO_SESSION));
+        assert_eq!(fetch(&second, NO_SESSION, OPENING_EPOCH, 0..40), Ok(7));
+        assert_eq!(fetch(&second, 7, 1, 0..40), Ok(7));
+        assert_eq!(fetch(&second, 7, 2, 40..41), Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND));
+        drop(first);
+        assert_eq!(fetch(&third, NO_SESSION, OPENING_EPOCH, 0..100), Ok(7));
     }
 }
