@@ -10,6 +10,10 @@ const MAX_ARRAY_ELEMENTS: usize = 1_000_000;
 /// Kafka 4.4.0 refuses a struct with more.
 const MAX_TAGGED_FIELDS: u32 = 10_000;
 
+/// A server may hash or compare a name once for each element under it. So a longer text than this, which is four times
+/// any topic's name, lowers a limit on elements in proportion.
+const LONG_STRING_BYTES: usize = 1024;
+
 /// Real messages grow less: among the densest, a list of five-letter names takes 8 bytes for each on the wire.
 const BUDGET_BYTES_PER_FRAME_BYTE: usize = 16;
 /// A frame of a few thousand bytes decodes whatever it holds.
@@ -48,6 +52,7 @@ pub struct Reader {
     budget_left_bytes: usize,
     elements: usize,
     max_elements: usize,
+    longest_string_bytes: usize,
 }
 
 macro_rules! integers {
@@ -62,7 +67,8 @@ macro_rules! integers {
 impl Reader {
     pub fn new(frame: Bytes) -> Reader {
         let budget_left_bytes = Reader::budget_bytes(frame.len());
-        Reader { frame, position: 0, budget_left_bytes, elements: 0, max_elements: usize::MAX }
+        let (max_elements, longest_string_bytes) = (usize::MAX, LONG_STRING_BYTES);
+        Reader { frame, position: 0, budget_left_bytes, elements: 0, max_elements, longest_string_bytes }
     }
 
     /// Limits the elements of all arrays together. A server's work and reply grow with that, not with the frame.
@@ -125,13 +131,25 @@ impl Reader {
     pub(crate) fn string(&mut self, flexible: bool) -> Result<Option<Str>, DecodeError> {
         let length = if flexible { self.length(true)? } else { usize::try_from(self.i16()?).ok() };
         let Some(length) = length else { return Ok(None) };
-        if length > MAX_STRING_BYTES {
-            return Err(DecodeError::LongString);
+        if length > LONG_STRING_BYTES {
+            self.admit_long_string(length)?;
         }
         match Str::from_utf8(self.take(length)?) {
             Ok(text) => Ok(Some(text)),
             Err(_) => self.repair_last_string(length).map(Some),
         }
+    }
+
+    #[cold]
+    fn admit_long_string(&mut self, length: usize) -> Result<(), DecodeError> {
+        if length > MAX_STRING_BYTES {
+            return Err(DecodeError::LongString);
+        }
+        if length > self.longest_string_bytes && self.max_elements != usize::MAX {
+            self.max_elements = self.max_elements.saturating_mul(self.longest_string_bytes) / length;
+            self.longest_string_bytes = length;
+        }
+        Ok(())
     }
 
     /// Kafka takes bad UTF-8 with U+FFFD in place of the bad bytes, and leaves it to the handler to refuse the name.
