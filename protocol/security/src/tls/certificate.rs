@@ -35,6 +35,11 @@ pub fn may_issue(certificate: &X509Certificate<'_>) -> bool {
     certificate.is_ca() && certificate.key_usage().is_ok_and(|usage| usage.is_none_or(|u| u.value.key_cert_sign()))
 }
 
+/// Whether its key may sign a handshake. One that is only for encryption is often kept in escrow, so proves nobody.
+pub fn may_sign(certificate: &X509Certificate<'_>) -> bool {
+    certificate.key_usage().is_ok_and(|usage| usage.is_none_or(|u| u.value.digital_signature()))
+}
+
 /// Version 1 has no extensions, so a root of that age cannot say that it is one.
 pub fn is_old_root(certificate: &X509Certificate<'_>) -> bool {
     certificate.version() == X509Version::V1 && names_as_issuer(certificate, certificate)

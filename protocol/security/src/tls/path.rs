@@ -50,17 +50,13 @@ fn allows_below(issuer: &X509Certificate<'_>, intermediates: usize) -> bool {
 }
 
 fn check_extensions(certificate: &X509Certificate<'_>, role: Role) -> Result<(), CertificateError> {
-    certificate.extensions().iter().try_for_each(|extension| match (extension.parsed_extension(), role) {
-        (ParsedExtension::ExtendedKeyUsage(usage), Role::Server) if usage.server_auth || usage.any => Ok(()),
-        (ParsedExtension::ExtendedKeyUsage(usage), Role::Client) if usage.client_auth || usage.any => Ok(()),
-        (ParsedExtension::ExtendedKeyUsage(_), _) => Err(CertificateError::InvalidPurpose),
-        (ParsedExtension::ParseError { .. }, _) => Err(CertificateError::BadEncoding),
-        (
-            ParsedExtension::BasicConstraints(_)
-            | ParsedExtension::KeyUsage(_)
-            | ParsedExtension::SubjectAlternativeName(_),
-            _,
-        ) => Ok(()),
+    certificate.extensions().iter().try_for_each(|extension| match extension.parsed_extension() {
+        ParsedExtension::ExtendedKeyUsage(usage) if usage.any || role.is_named_in(usage) => Ok(()),
+        ParsedExtension::ExtendedKeyUsage(_) => Err(CertificateError::InvalidPurpose),
+        ParsedExtension::ParseError { .. } => Err(CertificateError::BadEncoding),
+        ParsedExtension::BasicConstraints(_)
+        | ParsedExtension::KeyUsage(_)
+        | ParsedExtension::SubjectAlternativeName(_) => Ok(()),
         _ if extension.critical => Err(CertificateError::UnhandledCriticalExtension),
         _ => Ok(()),
     })

@@ -3,8 +3,10 @@
 //! | the peer's own certificate | trusted when |
 //! |---|---|
 //! | is itself in the trust store | it is in date |
-//! | is version 1, or says that it is an authority | `path` finds a way to an authority. webpki refuses both kinds |
-//! | any other | webpki finds one |
+//! | is version 1, or says that it is an authority, or is for "any" use | `path` finds a way to an authority |
+//! | any other | webpki finds one. It refuses the three kinds above |
+//!
+//! In the last two cases its key must also be for signatures, which Java checks and webpki does not.
 
 use std::sync::Arc;
 
@@ -13,7 +15,7 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{CertificateError, DistinguishedName, Error, RootCertStore};
-use x509_parser::prelude::X509Version;
+use x509_parser::prelude::{ExtendedKeyUsage, X509Certificate, X509Version};
 
 use super::{certificate, offer, path, signature, store};
 use crate::{ConfigError, Properties};
@@ -23,6 +25,19 @@ use crate::{ConfigError, Properties};
 pub enum Role {
     Server,
     Client,
+}
+
+impl Role {
+    pub fn is_named_in(self, usage: &ExtendedKeyUsage<'_>) -> bool {
+        match self {
+            Role::Server => usage.server_auth,
+            Role::Client => usage.client_auth,
+        }
+    }
+
+    fn is_allowed_only_as_any(self, certificate: &X509Certificate<'_>) -> bool {
+        matches!(certificate.extended_key_usage(), Ok(Some(usage)) if usage.value.any && !self.is_named_in(usage.value))
+    }
 }
 
 #[derive(Debug)]
@@ -86,7 +101,10 @@ impl Trust {
         if self.certificates.iter().any(|trusted| trusted == leaf) {
             return Ok(certificate::check_dates(&parsed, now)?);
         }
-        if parsed.version() == X509Version::V1 || parsed.is_ca() {
+        if !certificate::may_sign(&parsed) {
+            return Err(CertificateError::InvalidPurpose.into());
+        }
+        if parsed.version() == X509Version::V1 || parsed.is_ca() || role.is_allowed_only_as_any(&parsed) {
             return path::check(role, &parsed, intermediates, &self.authorities, now);
         }
         match (role, &self.clients) {

@@ -101,6 +101,26 @@ fn the_limits_that_an_issuer_sets_hold_for_each_kind() {
 }
 
 #[test]
+fn a_key_must_be_for_signatures_and_may_be_for_any_use() {
+    let shop = Workshop::new();
+    shop.issue("impostor", "/CN=ca", None, AUTHORITY);
+    shop.issue("alice", "/CN=alice", Some("ca"), LEAF);
+    let dial = || shake_hands(&holding(&shop.chain(&["alice"])), &trusting(&shop.read("ca.crt")), "alice");
+    for kind in [LEAF, AUTHORITY] {
+        shop.sign("alice", Some("ca"), &format!("{kind}\nkeyUsage=keyAgreement"));
+        assert_eq!(fault(admit_chain(&shop, &["alice"], "ca")), InvalidPurpose);
+        assert_eq!(fault(dial()), InvalidPurpose);
+        admit_chain(&shop, &["alice"], "alice").unwrap();
+
+        let for_anything = format!("{kind}\nkeyUsage=digitalSignature\nextendedKeyUsage=anyExtendedKeyUsage");
+        shop.sign("alice", Some("ca"), &for_anything);
+        assert_eq!(admit_chain(&shop, &["alice"], "ca").unwrap(), "CN=alice");
+        dial().unwrap();
+        fault(admit_chain(&shop, &["alice"], "impostor"));
+    }
+}
+
+#[test]
 fn dates_hold_for_each_kind_and_for_one_that_is_itself_trusted() {
     let shop = Workshop::new();
     let day = |days: i64| {
