@@ -82,6 +82,11 @@ pub async fn newest_image(shard: &Rc<Shard>) -> Arc<Image> {
     shard.peers.call(ShardId::FIRST, newest).await
 }
 
+/// A controller listens before it has read its log. Until then [`newest_image`] is empty, as if the cluster were new.
+pub async fn has_read_log(shard: &Rc<Shard>) -> bool {
+    shard.peers.call(ShardId::FIRST, |first: Rc<Shard>| async move { first.quorum.has_read_log() }).await
+}
+
 /// The quorum as its leader sees it, with the nodes that only follow the feed among its observers.
 pub async fn describe_quorum(shard: &Rc<Shard>) -> Result<QuorumView, Refusal> {
     match inquire(shard, Question::DescribeQuorum, Repeat::Harmless, REQUEST_TIMEOUT).await? {

@@ -51,6 +51,8 @@ pub struct Seat {
     quorum: RefCell<Option<Quorum>>,
     /// What peers are told until there is a quorum.
     early_status: RefCell<Option<Status>>,
+    /// Whether the node has looked for a log of some cluster, and found none.
+    began_blank: Cell<bool>,
     /// The controllers in the settings.
     listed: RefCell<Vec<Contact>>,
     links: Links,
@@ -89,6 +91,11 @@ impl Seat {
     /// What this node's own copy of the log has committed, if it has one.
     pub(crate) fn image(&self) -> Option<Arc<Image>> {
         self.quorum.borrow().as_ref().map(|quorum| quorum.image().clone())
+    }
+
+    /// Whether [`Seat::image`] shows all that this node's disk knows to be committed.
+    pub(crate) fn has_read_log(&self) -> bool {
+        self.quorum.borrow().is_some() || self.began_blank.get()
     }
 
     fn leader_id(&self) -> Option<NodeId> {

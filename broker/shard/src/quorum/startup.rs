@@ -135,6 +135,7 @@ async fn begin(first: &Rc<Shard>, scribe: &mut Scribe, log: Log) -> Result<(), F
 /// `None` if the node stops first.
 async fn found_or_join(first: &Shard, scribe: &mut Scribe, mut founder: Founder) -> Result<Option<Log>, Fault> {
     let (seat, runtime) = (&first.quorum, &first.env.runtime);
+    seat.began_blank.set(true);
     let (mut trace, mut next_reminder) = (None, runtime.now() + REMINDER / 5);
     loop {
         // Until its journals are replayed, records may be there and nowhere else.

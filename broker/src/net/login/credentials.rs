@@ -19,6 +19,8 @@ pub(super) struct Credentials {
     security: Arc<Security>,
     hash: ScramHash,
     image: Arc<Image>,
+    /// Not while `image` may only seem to lack them, or a deleted one and an old password would count at every start.
+    has_first_users: bool,
     /// Only before the node has heard from the active controller.
     own: Option<OwnUser>,
 }
@@ -33,14 +35,16 @@ impl Credentials {
     /// `None` unless the mechanism is SCRAM.
     pub async fn now(shard: &Rc<Shard>, security: &Arc<Security>, mechanism: Mechanism) -> Option<Credentials> {
         let (hash, image) = (mechanism.scram()?, shard.metadata.image());
-        let current = Credentials { security: security.clone(), hash, image, own: None };
+        let current = Credentials { security: security.clone(), hash, image, has_first_users: true, own: None };
         if current.image.version > 0 {
             return Some(current);
         }
         // The salt lasts for the run, or its changing would give the user's name away.
         let salt = shard.identity.run_id.to_be_bytes().repeat(4);
         let own = Some(OwnUser { client: security.pass(true).sasl.clone(), salt });
-        Some(Credentials { image: controller::newest_image(shard).await, own, ..current })
+        // Before the image, which is then at least as new.
+        let has_first_users = controller::has_read_log(shard).await;
+        Some(Credentials { image: controller::newest_image(shard).await, has_first_users, own, ..current })
     }
 
     /// Whether a user may have been changed or deleted since.
@@ -64,6 +68,8 @@ impl Credentials {
     /// A first user counts until the metadata has taken it over.
     fn stored(&self, user: &str, mechanism: ScramMechanism) -> Option<&bobbin_cluster::ScramCredential> {
         let first = || self.security.first_users().pending(&self.image).find(|it| it.is(user, mechanism));
-        self.image.scram_credential(user, mechanism).or_else(|| Some(&first()?.credential))
+        self.image
+            .scram_credential(user, mechanism)
+            .or_else(|| Some(&first().filter(|_| self.has_first_users)?.credential))
     }
 }

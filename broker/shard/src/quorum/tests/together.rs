@@ -119,6 +119,30 @@ fn nothing_is_founded_until_every_listed_controller_is_there() {
     }
 }
 
+/// Logins rely on this to tell a new cluster from one whose log is still being read.
+#[test]
+fn a_log_counts_as_read_only_once_its_image_shows_or_there_is_none() {
+    let test = Test::prepare(1, 3, &[]);
+    let has_read = || test.machine(1).running().is_some_and(|node| node.shards[0].quorum.has_read_log());
+    test.machine(1).start();
+    test.until(has_read);
+    [2, 3].into_iter().for_each(|node| test.machine(node).start());
+    test.until_voting(&[1, 2, 3]);
+    let known = test.first(1).quorum.image().unwrap().version;
+    assert!(known > 0);
+    (0..3).for_each(|_| test.change_through(1));
+    test.sim.run_for(SECOND);
+
+    test.cluster.machines.iter().for_each(SimMachine::kill);
+    test.machine(1).start();
+    assert!(!has_read());
+    let deadline = test.sim.now() + SECOND * 5;
+    while !has_read() && test.sim.now() < deadline {
+        test.sim.run_for(MS / 20);
+    }
+    assert!(has_read() && test.first(1).quorum.image().is_some_and(|image| image.version >= known));
+}
+
 #[test]
 fn a_lone_name_that_merely_leads_to_this_node_founds_nothing() {
     let overrides = [
