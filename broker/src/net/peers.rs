@@ -120,7 +120,8 @@ impl PeerTransport {
         let (security, supplies) = (&*self.security, &self.supplies);
         let pass = security.pass(matches!(purpose, Purpose::Quorum | Purpose::Session));
         if let Some(client) = &pass.tls {
-            let handshake = Handshake { socket: &stream.link.socket, security, supplies, env: &self.reactor.env() };
+            let (socket, env) = (&stream.link.socket, &self.reactor.env());
+            let handshake = Handshake { socket, security, supplies, env, is_for_nodes: true };
             stream.link.encrypt(handshake.dial(client, &host).await?, supplies);
         }
         if let Some(client) = &pass.sasl {

@@ -50,6 +50,7 @@ pub(crate) struct Security {
     first_users: FirstUsers,
     for_clients: Workers,
     for_nodes: Workers,
+    for_node_handshakes: Workers,
     reloader: Workers,
 }
 
@@ -66,6 +67,7 @@ impl Security {
             first_users: first_users::read(settings)?,
             for_clients: Workers::new("bobbin-logins", login_threads.clamp(MIN_LOGIN_THREADS, MAX_LOGIN_THREADS), cpus),
             for_nodes: Workers::new("bobbin-dials", NODE_THREADS, cpus),
+            for_node_handshakes: Workers::new("bobbin-node-tls", NODE_THREADS, cpus),
             reloader: Workers::new("bobbin-stores", 1, cpus),
         }))
     }
@@ -93,5 +95,13 @@ impl Security {
     /// The same for this node's own logins, which may wait for an OAuth provider and must not hold clients up meanwhile.
     pub async fn offload_dial<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
         self.for_nodes.run(job).await
+    }
+
+    /// The same for a TLS handshake between nodes, which a flood of clients' handshakes must not put off.
+    pub async fn offload_node_handshake<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> io::Result<T> {
+        self.for_node_handshakes.run(job).await
     }
 }

@@ -166,5 +166,4 @@ fn five_thousand_leave_memory_within_bounds_and_others_served() {
     for protocol in [Protocol::Plaintext, Protocol::SaslSsl] {
         Scene::new(protocol, 256 << 20).withstands(5000, &[Silent, HalfOpen, Idle, Slow, HalfSent, HalfRecord]);
     }
-    Scene::new(Protocol::Plaintext, 256 << 20).withstands(5000, &[HalfSent]);
 }

@@ -27,6 +27,8 @@ pub(in crate::net) struct Handshake<'a> {
     pub security: &'a Security,
     pub supplies: &'a Supplies,
     pub env: &'a Env,
+    /// The peer is a node, or the listener is one for nodes.
+    pub is_for_nodes: bool,
 }
 
 impl Handshake<'_> {
@@ -36,7 +38,7 @@ impl Handshake<'_> {
 
     pub async fn dial(self, client: &Client, host: &str) -> io::Result<Box<Session>> {
         let (config, name) = (client.config(), client.server_name(host)?);
-        self.complete(self.security.offload(move || Session::client(config, name)).await??).await
+        self.complete(self.offload(move || Session::client(config, name)).await??).await
     }
 
     async fn complete(&self, mut session: Box<Session>) -> io::Result<Box<Session>> {
@@ -66,7 +68,7 @@ impl Handshake<'_> {
             session.unread.extend_from_slice(&buffer);
             (session, opened)
         };
-        let (mut session, opened) = self.security.offload(work).await?;
+        let (mut session, opened) = self.offload(work).await?;
         if opened.is_err() {
             within(self.env, LINGER, self.turn_away(session.last_words())).await;
         }
@@ -79,6 +81,14 @@ impl Handshake<'_> {
         self.socket.options().shutdown(Shutdown::Write)?;
         while self.socket.recv(BytesMut::new()).await.0? > 0 {}
         Ok(())
+    }
+
+    async fn offload<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+        if self.is_for_nodes {
+            self.security.offload_node_handshake(job).await
+        } else {
+            self.security.offload(job).await
+        }
     }
 
     async fn send(&self, records: Vec<u8>) -> io::Result<()> {
