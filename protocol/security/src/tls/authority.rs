@@ -54,5 +54,5 @@ fn params(common_name: &str, hosts: &[&str]) -> CertificateParams {
 }
 
 fn new_key() -> KeyPair {
-    KeyPair::generate().expect("the system has random numbers")
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("the system has random numbers")
 }
