@@ -100,8 +100,7 @@ async fn shake_hands(
     gate: &Gate,
 ) -> io::Result<()> {
     let (security, supplies, env) = (&*network.security, &network.supplies, &network.shard.env);
-    let handshake =
-        Handshake { socket: &link.socket, security, supplies, env, is_for_nodes: client.listener.is_controller };
+    let handshake = Handshake { socket: &link.socket, security, supplies, env, lane: security.lane(client) };
     let session = match handshake.accept(server).await {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(refuse(client, error.to_string())),
         // One that merely ends is a health check, as a rule, and not worth a line of the audit log.

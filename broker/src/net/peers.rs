@@ -19,7 +19,7 @@ use super::login;
 use super::tls::{Handshake, Session, Supplies};
 use crate::metrics::PeerCounters;
 use crate::reactor::{Names, Reactor};
-use crate::security::Security;
+use crate::security::{Lane, Security};
 
 /// A connection ends when its peer's kernel has acknowledged nothing for this long, or its peer has had no room. TCP
 /// would otherwise try for a quarter of an hour, at longer and longer intervals, and so miss a network that has healed.
@@ -121,7 +121,7 @@ impl PeerTransport {
         let pass = security.pass(matches!(purpose, Purpose::Quorum | Purpose::Session));
         if let Some(client) = &pass.tls {
             let (socket, env) = (&stream.link.socket, &self.reactor.env());
-            let handshake = Handshake { socket, security, supplies, env, is_for_nodes: true };
+            let handshake = Handshake { socket, security, supplies, env, lane: Lane::OwnHandshake };
             stream.link.encrypt(handshake.dial(client, &host).await?, supplies);
         }
         if let Some(client) = &pass.sasl {

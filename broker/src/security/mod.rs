@@ -8,14 +8,15 @@ pub(crate) mod audit;
 mod doors;
 pub(crate) mod first_users;
 mod gate;
+mod lanes;
 mod reload;
 pub(crate) mod scram;
 mod succession;
+mod turns;
 mod workers;
 
 use std::io;
 use std::sync::Arc;
-use std::thread::available_parallelism;
 
 use bobbin_security::Protocol;
 use bobbin_settings::{BrokerSettings, SettingsError};
@@ -23,13 +24,10 @@ use bobbin_settings::{BrokerSettings, SettingsError};
 use self::doors::Doors;
 use self::first_users::{FirstUsers, FirstUsersError};
 pub(crate) use self::gate::{Gate, Pass};
+pub(crate) use self::lanes::Lane;
+use self::lanes::Lanes;
 use self::workers::Workers;
-
-/// Two, so that one slow login holds up no other. Few, so that a flood of logins leaves the shards most of the machine.
-const MIN_LOGIN_THREADS: usize = 2;
-const MAX_LOGIN_THREADS: usize = 8;
-const CPUS_PER_LOGIN_THREAD: usize = 4;
-const NODE_THREADS: usize = 2;
+use crate::api::Client;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SecurityError {
@@ -39,6 +37,11 @@ pub(crate) enum SecurityError {
     FirstUsers(#[from] FirstUsersError),
     #[error("cannot find out which CPUs this process may use: {0}")]
     Cpus(#[from] io::Error),
+    #[error(
+        "cannot load this node's dynamic security settings: {0}. Its other settings may let in whom these keep out. \
+         Repair that, or start once with dynamic.security.fallback=true and change it with kafka-configs"
+    )]
+    Dynamic(String),
 }
 
 /// One for the node. A node without TLS and SASL starts no thread and no timer for it.
@@ -48,9 +51,7 @@ pub(crate) struct Security {
     /// The listeners by which brokers and controllers are reached, if this node talks to any.
     routes: [Option<String>; 2],
     first_users: FirstUsers,
-    for_clients: Workers,
-    for_nodes: Workers,
-    for_node_handshakes: Workers,
+    lanes: Lanes,
     reloader: Workers,
 }
 
@@ -58,16 +59,13 @@ impl Security {
     /// Reads the stores and waits for any OAuth provider, so that what is wrong with them stops the start.
     pub fn load(settings: &BrokerSettings, shard_cpus: &[Option<usize>]) -> Result<Arc<Security>, SecurityError> {
         let cpus = workers::spare_cpus(shard_cpus)?;
-        let login_threads = available_parallelism().map_or(1, usize::from) / CPUS_PER_LOGIN_THREAD;
         let route = |to_controller| settings.route(to_controller).map(|route| route.listener.name().to_owned());
         Ok(Arc::new(Security {
             doors: Arc::new(Doors::load(settings)?),
             is_all_plain: doors::plans(settings).iter().all(|plan| plan.listener.protocol() == Protocol::Plaintext),
             routes: [false, true].map(route),
             first_users: first_users::read(settings)?,
-            for_clients: Workers::new("bobbin-logins", login_threads.clamp(MIN_LOGIN_THREADS, MAX_LOGIN_THREADS), cpus),
-            for_nodes: Workers::new("bobbin-dials", NODE_THREADS, cpus),
-            for_node_handshakes: Workers::new("bobbin-node-tls", NODE_THREADS, cpus),
+            lanes: Lanes::new(cpus),
             reloader: Workers::new("bobbin-stores", 1, cpus),
         }))
     }
@@ -87,21 +85,23 @@ impl Security {
         &self.first_users
     }
 
+    pub fn lane(&self, client: &Client) -> Lane {
+        let ([to_brokers, _], address) = (&self.routes, client.address.ip());
+        if client.listener.is_controller {
+            Lane::ControllerListener(address)
+        } else if to_brokers.as_ref() == Some(&client.listener.name) {
+            Lane::InterBrokerListener(address)
+        } else {
+            Lane::OtherListener(address)
+        }
+    }
+
     /// Runs a step of a handshake or a login away from the shards. It is skipped if the caller gives up first.
-    pub async fn offload<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
-        self.for_clients.run(job).await
-    }
-
-    /// The same for this node's own logins, which may wait for an OAuth provider and must not hold clients up meanwhile.
-    pub async fn offload_dial<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
-        self.for_nodes.run(job).await
-    }
-
-    /// The same for a TLS handshake between nodes, which a flood of clients' handshakes must not put off.
-    pub async fn offload_node_handshake<T: Send + 'static>(
+    pub async fn offload<T: Send + 'static>(
         &self,
+        lane: Lane,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<T> {
-        self.for_node_handshakes.run(job).await
+        self.lanes.run(lane, job).await
     }
 }

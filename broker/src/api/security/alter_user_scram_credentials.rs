@@ -31,7 +31,8 @@ pub(super) async fn handle(call: Call, request: AlterUserScramCredentialsRequest
 
 async fn alter(call: &Call, request: AlterUserScramCredentialsRequest) -> Result<Vec<Outcome>, Refusal> {
     call.require_on_cluster(Operation::Alter)?;
-    let changes = call.client.security.offload(move || changes(request)).await;
+    let security = &call.client.security;
+    let changes = security.offload(security.lane(&call.client), move || changes(request)).await;
     let changes = changes.map_err(|error| Refusal::new(ErrorCode::UNKNOWN_SERVER_ERROR, error.to_string()))?;
     let outcomes = ask(call, Command::AlterScram(changes), NO_TIMEOUT, |reply| match reply {
         Reply::AlterScram(outcomes) => Some(outcomes),

@@ -11,7 +11,7 @@ use bobbin_security::sasl;
 use bobbin_shard::wire::Stream;
 use bytes::{Buf, Bytes, BytesMut};
 
-use crate::security::Security;
+use crate::security::{Lane, Security};
 
 const CLIENT_ID: &str = "bobbin-node";
 /// Only clients' tokens can be large. A server's hold a nonce and a salt, or an error.
@@ -36,7 +36,7 @@ pub(in crate::net) async fn dial(stream: &dyn Stream, security: &Security, clien
     let (mut exchange, mut challenge) = (client.begin(), Bytes::new());
     loop {
         let token;
-        (token, exchange) = security.offload_dial(move || (exchange.step(&challenge), exchange)).await?;
+        (token, exchange) = security.offload(Lane::OwnLogin, move || (exchange.step(&challenge), exchange)).await?;
         let Some(token) = token.map_err(|why| refused(&why))? else { return Ok(()) };
         let response = call(stream, &SaslAuthenticateRequest { auth_bytes: token.into() }).await?;
         if response.error_code != ErrorCode::NONE {

@@ -229,7 +229,8 @@ impl Attempt {
             let step = exchange.step(&token, SystemTime::now(), &|user| credentials.as_ref()?.of(user));
             (exchange, step)
         };
-        let (exchange, step) = turn.client.security.offload(job).await?;
+        let security = &turn.client.security;
+        let (exchange, step) = security.offload(security.lane(turn.client), job).await?;
         self.exchange = Some(exchange);
         Ok(step)
     }

@@ -13,7 +13,7 @@ use bytes::BytesMut;
 
 use super::{Session, Supplies, gather};
 use crate::reactor::Socket;
-use crate::security::Security;
+use crate::security::{Lane, Security};
 
 /// Room beyond the record that is awaited. It holds a whole flight, as a rule.
 const FLIGHT_BYTES: usize = 4 << 10;
@@ -25,10 +25,9 @@ const LINGER: Duration = Duration::from_secs(1);
 pub(in crate::net) struct Handshake<'a> {
     pub socket: &'a Socket,
     pub security: &'a Security,
+    pub lane: Lane,
     pub supplies: &'a Supplies,
     pub env: &'a Env,
-    /// The peer is a node, or the listener is one for nodes.
-    pub is_for_nodes: bool,
 }
 
 impl Handshake<'_> {
@@ -38,7 +37,7 @@ impl Handshake<'_> {
 
     pub async fn dial(self, client: &Client, host: &str) -> io::Result<Box<Session>> {
         let (config, name) = (client.config(), client.server_name(host)?);
-        self.complete(self.offload(move || Session::client(config, name)).await??).await
+        self.complete(self.security.offload(self.lane, move || Session::client(config, name)).await??).await
     }
 
     async fn complete(&self, mut session: Box<Session>) -> io::Result<Box<Session>> {
@@ -68,7 +67,7 @@ impl Handshake<'_> {
             session.unread.extend_from_slice(&buffer);
             (session, opened)
         };
-        let (mut session, opened) = self.offload(work).await?;
+        let (mut session, opened) = self.security.offload(self.lane, work).await?;
         if opened.is_err() {
             within(self.env, LINGER, self.turn_away(session.last_words())).await;
         }
@@ -81,14 +80,6 @@ impl Handshake<'_> {
         self.socket.options().shutdown(Shutdown::Write)?;
         while self.socket.recv(BytesMut::new()).await.0? > 0 {}
         Ok(())
-    }
-
-    async fn offload<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
-        if self.is_for_nodes {
-            self.security.offload_node_handshake(job).await
-        } else {
-            self.security.offload(job).await
-        }
     }
 
     async fn send(&self, records: Vec<u8>) -> io::Result<()> {
