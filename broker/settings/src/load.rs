@@ -26,7 +26,8 @@ type Given = BTreeMap<String, Entry>;
 
 pub fn load(sources: Sources) -> Result<Loaded, SettingsError> {
     let mut warnings = Vec::new();
-    let given = winners(sources.entries()?, &mut warnings);
+    let mut given = winners(sources.entries()?, &mut warnings);
+    given.extend(implied_listeners(&given).map(|entry| (entry.key.clone(), entry)));
     refuse_zookeeper(&given)?;
     let locate = |conflict| locate(conflict, &given, &sources);
     let setting = |key: &str| given.get(key).map(|entry| entry.text.as_str()).filter(|text| !text.is_empty());
@@ -58,6 +59,23 @@ fn winners(entries: Vec<Entry>, warnings: &mut Vec<String>) -> Given {
         }
     }
     given
+}
+
+/// As in Kafka's container image, `KAFKA_ADVERTISED_LISTENERS` alone opens its ports on every address. There it also
+/// outranks a file's `listeners`, but outside a container that would expose what the file keeps private.
+fn implied_listeners(given: &Given) -> Option<Entry> {
+    let set = |key| given.get(key).filter(|entry| entry.origin != Origin::BuiltIn && !entry.text.is_empty());
+    let advertised = set("advertised.listeners").filter(|entry| matches!(entry.origin, Origin::Variable(_)))?;
+    if set("listeners").is_some() || set("process.roles").is_some_and(|roles| roles.text == "controller") {
+        return None;
+    }
+    let on_every_address = |item: &str| {
+        let (name, address) = item.split_once("://")?;
+        let host = if address.starts_with('[') { "[::]" } else { "0.0.0.0" };
+        Some(format!("{name}://{host}:{}", address.rsplit_once(':')?.1))
+    };
+    let items: Vec<_> = advertised.text.split(',').map(on_every_address).collect::<Option<_>>()?;
+    Some(Entry { key: "listeners".to_owned(), text: items.join(","), origin: advertised.origin.clone() })
 }
 
 /// Each broker of a ZooKeeper cluster would otherwise start a cluster of its own.

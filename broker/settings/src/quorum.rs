@@ -46,7 +46,7 @@ pub(crate) fn resolve(settings: &BrokerSettings) -> Result<Quorum, Conflict> {
     let listener = listener.filter(|_| !controllers.is_empty());
     let own_address = listener.map(|listener| own_address(settings, &listener, &controllers)).transpose()?;
     let controller_route = if is_alone && own_address.is_none() { None } else { controller_route(settings)? };
-    let inter_broker_listener = inter_broker_listener(settings, is_alone)?;
+    let inter_broker_listener = inter_broker_listener(settings, controller_route.is_some() || !is_alone)?;
     Ok(Quorum { controllers, is_alone, own_address, inter_broker_listener, controller_route })
 }
 
@@ -173,7 +173,8 @@ fn own_address(settings: &BrokerSettings, listener: &Listener, all: &[Controller
     })
 }
 
-fn inter_broker_listener(settings: &BrokerSettings, is_alone: bool) -> Result<String, Conflict> {
+/// No listener stands in for a missing one, since it would take hellos from nodes and escape `max.connections`.
+fn inter_broker_listener(settings: &BrokerSettings, can_have_peers: bool) -> Result<String, Conflict> {
     let given = settings.get(&keys::INTER_BROKER_LISTENER_NAME);
     let has_protocol = settings.is_set(&keys::SECURITY_INTER_BROKER_PROTOCOL);
     if given.is_some() && has_protocol {
@@ -181,14 +182,10 @@ fn inter_broker_listener(settings: &BrokerSettings, is_alone: bool) -> Result<St
     }
     let name = given.unwrap_or_else(|| settings.get(&keys::SECURITY_INTER_BROKER_PROTOCOL)).to_ascii_uppercase();
     let known: Vec<_> = settings.listeners().into_iter().filter(|it| !it.is_controller).map(|it| it.name).collect();
-    match known.first() {
-        // A controller needs the name, to find the brokers' addresses, and has no such listener itself.
-        None => Ok(name),
-        Some(_) if known.contains(&name) => Ok(name),
-        Some(first) if is_alone => Ok(first.clone()),
-        Some(_) => {
-            let problem = format!("it must name a listener that is not a controller's: {}", known.join(", "));
-            Err(Conflict::new(if has_protocol { INTER_BROKER_PROTOCOL } else { INTER_BROKER_NAME }, problem))
-        }
+    // A controller needs the name, to find the brokers' addresses, and has no such listener itself.
+    if known.is_empty() || known.contains(&name) || !can_have_peers {
+        return Ok(name);
     }
+    let problem = format!("it must name a listener that is not a controller's: {}", known.join(", "));
+    Err(Conflict::new(if has_protocol { INTER_BROKER_PROTOCOL } else { INTER_BROKER_NAME }, problem))
 }

@@ -91,7 +91,7 @@ pub(crate) fn warnings(settings: &BrokerSettings) -> Vec<String> {
     };
     let given = settings.layers().iter().flat_map(|layer| layer.texts.keys());
     let unread: Vec<_> = given.filter(is_unread).map(|key| key.escape_debug().to_string()).collect();
-    let mut warnings = Vec::new();
+    let mut warnings = ignored_java_stores(settings);
     if !unread.is_empty() {
         warnings.push(format!(
             "no listener of this node uses these settings: {}. A prefix is in lower case; sasl.jaas.config needs \
@@ -106,6 +106,20 @@ pub(crate) fn warnings(settings: &BrokerSettings) -> Vec<String> {
         warnings.push("ACLs are off, so every client may do anything. Set authorizer.class.name".to_owned());
     }
     warnings
+}
+
+/// The JVM uses these wherever Kafka is given no store, and for an OAuth provider.
+fn ignored_java_stores(settings: &BrokerSettings) -> Vec<String> {
+    const STORES: [(&str, &str); 2] = [
+        ("trustStore", "Where ssl.truststore.location is not set, Bobbin trusts the system's authorities"),
+        ("keyStore", "Set ssl.keystore.location"),
+    ];
+    let warning = |(store, advice): &(&str, &str)| {
+        let option = format!("javax.net.ssl.{store}");
+        settings.surroundings().java_properties.get(&option)?;
+        Some(format!("KAFKA_OPTS: -D{option} has no effect. {advice}"))
+    };
+    STORES.iter().filter_map(warning).collect()
 }
 
 fn keys_read(settings: &BrokerSettings) -> HashSet<String> {

@@ -54,8 +54,9 @@ impl Doors {
         pairs.try_for_each(|(slot, plan)| self.successor(&slot.door(), plan, Phase::Serving).map(drop))
     }
 
-    /// A listener whose new stores are bad keeps its old ones, and does not hold the others back.
-    pub fn renew(&self, settings: &BrokerSettings, phase: Phase) {
+    /// A listener whose new stores are bad keeps its old ones, and does not hold the others back. Returns the first fault.
+    pub fn renew(&self, settings: &BrokerSettings, phase: Phase) -> Option<SettingsError> {
+        let mut first_fault = None;
         for (slot, plan) in self.slots.iter().zip(plans(settings)) {
             let mut complaint = slot.complaint.lock().expect("nothing panics with this lock");
             match self.successor(&slot.door(), plan, phase) {
@@ -71,7 +72,9 @@ impl Doors {
                     *complaint = Some(error);
                 }
             }
+            first_fault = first_fault.or_else(|| complaint.clone());
         }
+        first_fault
     }
 
     /// `None` if nothing has changed.

@@ -1,17 +1,18 @@
 //! When the doors are renewed: on a timer, for files, and around a client's change to the node's settings.
 
+use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bobbin_cluster::{Alteration, ConfigOwner, Configs, Refusal};
 use bobbin_protocol::ErrorCode;
-use bobbin_settings::{BrokerSettings, edit_broker, validate_dynamic};
+use bobbin_settings::{BrokerSettings, SettingsError, edit_broker, keys, validate_dynamic};
 use bobbin_shard::Shard;
 use bobbin_storage::env::Priority;
 
-use super::Security;
 use super::doors::Phase;
+use super::{Security, SecurityError};
 
 /// Reading beats inotify here: it also sees network file systems, and the links that Kubernetes swaps.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -26,20 +27,32 @@ impl Security {
         let watching = async move {
             loop {
                 shard.env.runtime.sleep(INTERVAL).await;
-                self.renew(&shard, Phase::Serving).await;
+                self.reload(&shard).await;
             }
         };
         runtime.spawn(Priority::Foreground, Box::pin(watching));
     }
 
-    /// Takes up the dynamic settings, before the first client comes.
-    pub async fn catch_up(&self, shard: &Shard) {
-        self.renew(shard, Phase::Starting).await;
+    /// Takes up the dynamic settings, before the first client comes. A node that cannot must not serve: the settings that
+    /// it began with may still have a user or an authority that was removed since.
+    pub async fn catch_up(&self, shard: &Shard) -> Result<(), SecurityError> {
+        let why = match self.renew(shard, Phase::Starting).await {
+            Ok(None) => return Ok(()),
+            Ok(Some(fault)) => fault.to_string(),
+            Err(error) => error.to_string(),
+        };
+        if !shard.settings.current().get(&keys::DYNAMIC_SECURITY_FALLBACK) {
+            return Err(SecurityError::Dynamic(why));
+        }
+        tracing::warn!("dynamic.security.fallback is on, so whom dynamic settings keep out may get in: {why}");
+        Ok(())
     }
 
     /// Takes up a change that the shard has seen, so that its author's next connection meets it.
     pub async fn reload(&self, shard: &Shard) {
-        self.renew(shard, Phase::Serving).await;
+        if let Err(error) = self.renew(shard, Phase::Serving).await {
+            tracing::warn!("cannot look for new certificates: {error}");
+        }
     }
 
     /// Tries out a change to this node's settings, since the controller cannot see its files.
@@ -53,14 +66,12 @@ impl Security {
     }
 
     /// The settings are read and queued in one step, and one thread serves the queue, so old ones never follow new ones.
-    async fn renew(&self, shard: &Shard, phase: Phase) {
+    async fn renew(&self, shard: &Shard, phase: Phase) -> io::Result<Option<SettingsError>> {
         if self.is_all_plain {
-            return;
+            return Ok(None);
         }
         let (doors, settings) = (self.doors.clone(), shard.settings.current());
-        if let Err(error) = self.reloader.run(move || doors.renew(&settings, phase)).await {
-            tracing::warn!("cannot look for new certificates: {error}");
-        }
+        self.reloader.run(move || doors.renew(&settings, phase)).await
     }
 }
 

@@ -24,7 +24,7 @@ use crate::host;
 use crate::metrics::Snapshot;
 use crate::net::{Bound, Limits, Network, Placement};
 use crate::reactor::{self, JoinHandle};
-use crate::security::Security;
+use crate::security::{Security, SecurityError};
 
 /// The admin listener has one thread, so health checks wait as long as a scrape does.
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -141,10 +141,12 @@ impl Server {
             Err(lifecycle::StartError::Abandoned) => return Ok(false),
             outcome => outcome.map_err(failed)?,
         }
-        self.status.cores.on(ShardId::FIRST, |network| async move {
-            security.catch_up(&network.shard).await;
+        let secure = |network: Rc<Network>| async move {
+            security.catch_up(&network.shard).await?;
             security.first_users().clone().enrol(network.shard.clone()).await;
-        });
+            Ok::<_, SecurityError>(())
+        };
+        self.status.cores.on(ShardId::FIRST, secure).map_err(failed)?;
         self.listen(ports.for_clients);
         self.status.ready.store(true, Ordering::Release);
         names.iter().for_each(|name| tracing::info!("listening on {name}"));

@@ -116,3 +116,25 @@ fn plain_users_can_change_and_their_passwords_show_nowhere() {
     let said = format!("{refusal} {described:?} {}", node.log());
     assert!(described.is_sensitive && !said.contains("-secret"), "{said}");
 }
+
+#[test]
+fn a_stored_setting_that_cannot_be_loaded_stops_the_start_unless_the_operator_says_otherwise() {
+    let dir = TempDir::new().unwrap();
+    let [old, new] = ["old.pem", "new.pem"].map(|name| store(&dir, name, &authority().issue(ADMIN, HOSTS)));
+    let mut node = node_with(&old);
+    let users = r#"org.apache.kafka.common.security.plain.PlainLoginModule required user_admin="admin-secret";"#;
+    let edits = [(SET, LOCATION, text(&new)), (SET, "listener.name.client.plain.sasl.jaas.config", users)];
+    configs::alter(&mut node.connect(), NODE, &edits);
+    node.terminate();
+    fs::remove_file(&new).unwrap();
+    let log = node.refused_start(&[]);
+    assert!(log.contains("new.pem") && log.contains("dynamic.security.fallback=true"), "{log}");
+
+    node.restart(&[("dynamic.security.fallback", "true")]);
+    node.await_log("dynamic.security.fallback is on");
+    configs::alter(&mut node.connect(), NODE, &[(DELETE, LOCATION, "")]);
+    node.terminate();
+    node.restart(&[("dynamic.security.fallback", "false")]);
+    node.connect();
+    assert!(secure::try_connect(node.address(), &secure::client(Protocol::SaslSsl, "alice")).is_err());
+}

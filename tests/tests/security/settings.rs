@@ -3,7 +3,7 @@
 use std::fs;
 
 use bobbin_security::Protocol;
-use bobbin_tests::{Node, secure};
+use bobbin_tests::{Node, metrics, secure};
 use tempfile::TempDir;
 
 const PLAIN: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";
@@ -49,5 +49,33 @@ fn what_cannot_work_stops_the_start_by_name_and_shows_no_secret() {
         let mut node = Node::builder().secured(Protocol::SaslSsl).prepare();
         let log = node.refused_start(&[setting]);
         assert!(log.contains(named) && !log.contains("-secret") && !node.data_dir().exists(), "{log}");
+    }
+}
+
+#[test]
+fn a_scrape_holds_no_secret() {
+    let issued = secure::authority().issue(secure::ADMIN, secure::HOSTS);
+    let node = Node::builder().secured(Protocol::SaslSsl).overrides(&[
+        metrics::ADMIN,
+        secure::AUTHORIZER,
+        ("ssl.keystore.key", &issued.key_pem),
+        ("ssl.keystore.certificate.chain", &issued.chain_pem),
+        ("sasl.scram.first.users", "SCRAM-SHA-256=[name=erin,password=erin-secret]"),
+    ]);
+    let node = node.start();
+    node.create_topic(1, &[]);
+    for (mechanism, user, password, gets_in) in [
+        ("PLAIN", "alice", "alice-secret", true),
+        ("SCRAM-SHA-256", "erin", "erin-secret", true),
+        ("PLAIN", "alice", "wrong-secret", false),
+    ] {
+        let mut client = secure::client(Protocol::SaslSsl, user);
+        secure::set_login(&mut client, mechanism, user, password);
+        assert_eq!(secure::try_connect(node.address(), &client).is_ok(), gets_in, "{password}");
+    }
+    let page = metrics::scrape(&node);
+    assert!(page.contains("bobbin_received_bytes_total"), "{page}");
+    for secret in issued.key_pem.lines().filter(|line| line.len() > 16).chain(["-secret", "LoginModule"]) {
+        assert!(!page.contains(secret), "{secret} is in:\n{page}");
     }
 }

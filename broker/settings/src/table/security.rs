@@ -37,6 +37,8 @@ table! {
             "Stands for inter.broker.listener.name, where that listener is named after its protocol.";
         CONFIG_PROVIDERS: Vec<String> = list("config.providers").or("").dynamic(),
             "The names of the providers that values may refer to, as ${name:path:key}.";
+        DYNAMIC_SECURITY_FALLBACK: bool = boolean("dynamic.security.fallback").or("false").own(),
+            "For repairs: a listener whose dynamic security settings cannot be loaded at start opens without them.";
 
         SSL_KEYSTORE_TYPE: String = string("ssl.keystore.type").or("JKS").dynamic().per_listener(),
             "JKS, PKCS12 or PEM.";

@@ -229,3 +229,37 @@ fn a_listeners_setting_is_described_above_the_nodes() {
     assert_eq!((find(key).source, values), (Source::DynamicBroker, vec!["7", "8", "9", "2147483647"]));
     assert!(find("listener.name.a.ssl.key.password").sensitive && !format!("{described:?}").contains("hunter2"));
 }
+
+#[test]
+fn the_jvms_own_stores_are_named_as_ignored() {
+    let options = "-Djavax.net.ssl.trustStore=/a.jks -Djavax.net.ssl.trustStorePassword=hunter2";
+    let said = loaded(&[TWO_LISTENERS], &[("KAFKA_OPTS", options)]).warnings.concat();
+    assert_says(&said, &["-Djavax.net.ssl.trustStore has no effect", "ssl.truststore.location"]);
+    assert!(!said.contains("hunter2") && !said.contains("keyStore"), "{said}");
+}
+
+#[test]
+fn advertised_listeners_in_the_environment_imply_listeners_unless_those_are_set() {
+    let advertised = ("KAFKA_ADVERTISED_LISTENERS", "PLAINTEXT://kafka:29092, SSL://[::1]:9093");
+    let bound = |lines, variables: &[_]| {
+        let listeners = loaded(&[lines], variables).settings.listeners();
+        listeners.iter().map(|it| format!("{} {}", it.host, it.port)).collect::<Vec<_>>()
+    };
+    assert_eq!(bound("", &[advertised]), ["0.0.0.0 29092", ":: 9093"]);
+    assert_eq!(bound("", &[advertised, ("KAFKA_LISTENERS", "")]), ["0.0.0.0 29092", ":: 9093"]);
+    assert_eq!(bound("", &[advertised, ("KAFKA_LISTENERS", "PLAINTEXT://a:1,SSL://b:2")]), ["a 1", "b 2"]);
+    assert_eq!(bound("listeners=PLAINTEXT://a:1,SSL://b:2", &[advertised]), ["a 1", "b 2"]);
+    assert_eq!(bound("advertised.listeners=PLAINTEXT://kafka:29092", &[]), bound("", &[]));
+}
+
+#[test]
+fn no_listener_of_a_lone_node_stands_in_for_the_one_between_brokers() {
+    let lone = "listeners=A://:1,C://:2\nlistener.security.protocol.map=A:PLAINTEXT,C:PLAINTEXT\n\
+                controller.listener.names=C\n";
+    let joinable = format!("{lone}controller.quorum.voters=1@localhost:2\n");
+    for name in ["", "inter.broker.listener.name=TYPO"] {
+        assert_says(&refusal(&format!("{joinable}{name}")), &["inter.broker.listener.name", "must name a listener"]);
+        assert_ne!(loaded(&[lone, name], &[]).settings.inter_broker_listener(), "A");
+    }
+    assert_eq!(loaded(&[&joinable, "inter.broker.listener.name=a"], &[]).settings.inter_broker_listener(), "A");
+}
