@@ -1,0 +1,1 @@
+//! Checks and tunes a Linux host for a broker.
