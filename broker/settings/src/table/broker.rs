@@ -287,6 +287,10 @@ table! {
             "How long an idle shard spins before it sleeps.";
         ADMIN_LISTENER: String = string("admin.listener").or("127.0.0.1:9180").rule(Rule::Address).own(),
             "The host:port of /healthz, /readyz and /metrics. Empty turns them off.";
+        LOGGING_FORMAT: String = string("logging.format").or("text").one_of(&["text", "json"]).own(),
+            "How the lines on stderr are written.";
+        LOGGING_SLOW_REQUEST_MS: i32 = int("logging.slow.request.ms").or("1000").at_least(-1).dynamic().own(),
+            "A request that takes this long is logged, with the time of each stage; -1 logs none.";
         CLUSTER_ID: Option<String> = string("cluster.id").rule(Rule::ClusterId).own(),
             "The id that a new cluster takes and that existing data must have. By default, random on a node alone.";
         SHARD_AWARE_LISTENER_NAMES: Vec<String> = list("shard.aware.listener.names").or("").own(),
