@@ -286,7 +286,13 @@ table! {
         BUSY_POLL_US: i32 = int("busy.poll.us").or("0").between(0, 1_000_000).own(),
             "How long an idle shard spins before it sleeps.";
         ADMIN_LISTENER: String = string("admin.listener").or("127.0.0.1:9180").rule(Rule::Address).own(),
-            "The host:port of /healthz, /readyz and /metrics. Empty turns them off.";
+            "The host:port of /healthz, /readyz, /metrics and the web console. Empty turns them off.";
+        ADMIN_CONSOLE_ENABLE: bool = boolean("admin.console.enable").or("true").own(),
+            "Whether admin.listener serves the web console.";
+        ADMIN_CONSOLE_HOSTS: Vec<String> = list("admin.console.hosts").or("").own(),
+            "More host names by which browsers may reach the console, such as a proxy's.";
+        ADMIN_CONSOLE_LISTENER_NAME: Option<String> = string("admin.console.listener.name").own(),
+            "The listener through which the console logs users in and reads. By default, it chooses one.";
         LOGGING_FORMAT: String = string("logging.format").or("text").one_of(&["text", "json"]).own(),
             "How the lines on stderr are written.";
         LOGGING_SLOW_REQUEST_MS: i32 = int("logging.slow.request.ms").or("1000").at_least(-1).dynamic().own(),

@@ -49,6 +49,12 @@ impl Client {
         Ok(Client { mechanism, proof: Arc::new(proof) })
     }
 
+    /// For a password that a person has typed. `None` if the mechanism takes none.
+    pub fn with_password(mechanism: Mechanism, user: &str, password: &str) -> Option<Client> {
+        let proof = Proof::Password { user: user.to_owned(), password: password.to_owned() };
+        (mechanism != Mechanism::OauthBearer).then(|| Client { mechanism, proof: Arc::new(proof) })
+    }
+
     pub fn mechanism(&self) -> Mechanism {
         self.mechanism
     }
