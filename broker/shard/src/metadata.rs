@@ -36,7 +36,7 @@ impl Metadata {
     }
 
     /// Waits for an image that `is_wanted`.
-    pub(crate) async fn until(&self, is_wanted: impl Fn(&Image) -> bool) {
+    pub async fn until(&self, is_wanted: impl Fn(&Image) -> bool) {
         self.changed.until(|| is_wanted(&self.image.borrow()).then_some(())).await;
     }
 
