@@ -18,6 +18,7 @@ mod error;
 mod files;
 pub mod inspect;
 mod journal;
+mod latencies;
 mod log;
 mod moving;
 mod pacer;
@@ -36,7 +37,8 @@ mod usage;
 
 pub use config::{CleanerConfig, Compaction, Durability, LogConfig, LogSpec, OfflineDir, Retention, StoreConfig};
 pub use error::{LogError, StoreError};
-pub use log::{Appended, Log, Preface, ReadRequest, TimedOffset};
+pub use latencies::Latencies;
+pub use log::{Appended, Glance, Log, Preface, ReadRequest, TimedOffset};
 pub use producers::SequenceError;
 pub use recovery::recover;
 pub use space::FullFolders;

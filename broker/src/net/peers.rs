@@ -52,14 +52,12 @@ impl Admits {
     /// Why a channel for `purpose` does not belong here, if it does not.
     fn objection(self, purpose: Purpose) -> Option<&'static str> {
         match (purpose, self) {
-            (Purpose::Replication { .. } | Purpose::Transactions { .. }, Admits::Replication) => None,
             (Purpose::Quorum | Purpose::Session, Admits::Control) => None,
-            (Purpose::Replication { .. } | Purpose::Transactions { .. }, _) => {
-                Some("is not the one between brokers. Give all nodes the same inter.broker.listener.name")
-            }
             (Purpose::Quorum | Purpose::Session, _) => {
                 Some("is not a controller's. Name the port of a listener in its controller.listener.names")
             }
+            (_, Admits::Replication) => None,
+            _ => Some("is not the one between brokers. Give all nodes the same inter.broker.listener.name"),
         }
     }
 }

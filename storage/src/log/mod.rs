@@ -5,6 +5,7 @@ mod append;
 mod contents;
 mod edit;
 pub(crate) mod folder;
+mod glance;
 pub(crate) mod index;
 mod leave;
 pub(crate) mod load;
@@ -22,6 +23,7 @@ use bobbin_protocol::{LeaderEpoch, Offset, PartitionId};
 use bytes::Bytes;
 pub(crate) use contents::{Contents, Segment};
 pub(crate) use folder::{Identity, ReplicaKey};
+pub use glance::Glance;
 pub(crate) use index::{Slot, Slots};
 use preface::Beginning;
 pub use preface::Preface;
@@ -182,6 +184,16 @@ impl Log {
     pub async fn read(&self, request: &ReadRequest) -> Result<Vec<Bytes>, LogError> {
         let request = *request;
         self.in_own_task(async move |log| read::read(&log, &request).await).await
+    }
+
+    /// What [`Log::glance`] would give, unless that takes the disk or is an error.
+    pub fn glance_cached(&self, from: Offset, below: Offset) -> Option<Glance> {
+        glance::cached(&self.0, from, below)
+    }
+
+    /// Looks a short way on from `from` for records that every consumer is shown. `from` must be under `below`.
+    pub async fn glance(&self, from: Offset, below: Offset) -> Result<Glance, LogError> {
+        self.in_own_task(async move |log| glance::anywhere(&log, from, below).await).await
     }
 
     /// The first record under `below` whose timestamp is at least `timestamp`.

@@ -10,6 +10,7 @@ use super::subscriptions::EMPTY_FINGERPRINT;
 use super::{stored, values};
 use crate::assignors::Subscriber;
 use crate::catalog::Catalog;
+use crate::news::{self, Departure};
 use crate::offsets::Commit;
 use crate::records::ConsumerKey;
 use crate::step::{Step, TooLarge};
@@ -53,6 +54,10 @@ impl ConsumerGroup {
 
     pub fn is_empty(&self) -> bool {
         self.roster.is_empty()
+    }
+
+    pub fn member_count(&self) -> usize {
+        self.roster.len()
     }
 
     pub fn state_name(&self) -> &'static str {
@@ -127,6 +132,7 @@ impl ConsumerGroup {
             member.target = target;
         }
         self.target_epoch = self.epoch;
+        news::assigned(step, self.epoch, self.roster.len());
         stored::write_target_epoch(step, self)
     }
 
@@ -171,13 +177,17 @@ impl ConsumerGroup {
     // Leaving.
 
     /// Removes members, and frees their partitions at once.
-    pub(super) fn remove(&mut self, step: &mut Step, ids: &[Str]) {
+    pub(super) fn remove(&mut self, step: &mut Step, ids: &[Str], why: Departure) {
         if ids.is_empty() {
             return;
         }
         self.raise_epoch(step);
         for id in ids {
-            self.roster.remove(id);
+            if let Some(member) = self.roster.remove(id) {
+                // Whatever else was due, a member that has gone silent is gone for that.
+                let has_lapsed = why == Departure::RebalanceTimeout && member.expires_at <= step.now.monotonic;
+                news::departed(step, id, if has_lapsed { Departure::SessionTimeout } else { why });
+            }
             stored::erase_member(step, id);
         }
         if self.is_empty() {
@@ -191,7 +201,7 @@ impl ConsumerGroup {
     pub fn expire(&mut self, step: &mut Step) {
         let late = self.roster.iter().filter(|member| member.deadline() <= step.now.monotonic);
         let late: Vec<_> = late.map(|member| member.id.clone()).collect();
-        self.remove(step, &late);
+        self.remove(step, &late, Departure::RebalanceTimeout);
         self.roster.iter().for_each(|member| step.wake_by(member.deadline()));
     }
 

@@ -1,5 +1,6 @@
 //! The group coordinator as its host sees it: here the groups as wholes, then their `members` and their `offsets`.
 
+mod census;
 mod members;
 mod offsets;
 
@@ -18,6 +19,7 @@ use crate::membership::{Membership, StoredMembership};
 use crate::offsets::{Offsets, OpenTransactions};
 use crate::outbox::{Held, Machine, Now, Outbox};
 use crate::step::Answer;
+pub use census::GroupSummary;
 
 /// The groups whose records go to one partition of `__consumer_offsets`.
 ///

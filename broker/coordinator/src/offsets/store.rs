@@ -4,8 +4,9 @@
 //! from its commit marker, but ranks by its own place. So compaction, which keeps the last, changes nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 
-use bobbin_protocol::{Str, TopicId};
+use bobbin_protocol::{Offset, Str, TopicId};
 
 use crate::catalog::Catalog;
 use crate::records::OffsetRecord;
@@ -88,6 +89,15 @@ impl Offsets {
 
     pub fn topics(&self) -> impl Iterator<Item = (&Str, &BTreeMap<i32, Slot>)> {
         self.topics.iter()
+    }
+
+    /// In order of topic and partition.
+    pub fn committed_from<'a>(&'a self, place: (&'a str, i32)) -> impl Iterator<Item = (&'a Str, i32, Offset)> {
+        let topics = self.topics.range::<str, _>((Bound::Included(place.0), Bound::Unbounded));
+        topics.flat_map(move |(topic, partitions)| {
+            let slots = partitions.range(if **topic == *place.0 { place.1 } else { i32::MIN }..);
+            slots.filter_map(move |(&index, slot)| Some((topic, index, slot.committed()?.offset)))
+        })
     }
 
     /// Takes the log's next record, which is pending if it was written in the transaction of a `producer`.

@@ -6,6 +6,7 @@
 mod catalog;
 pub mod consumer;
 mod hosted;
+pub mod lag;
 mod requests;
 #[cfg(test)]
 mod tests;
@@ -36,6 +37,7 @@ pub struct Groups {
     hosts: Hosts<Coordinator>,
     /// The image that the coordinators last saw, to tell what has changed since.
     image: RefCell<Arc<Image>>,
+    lag: lag::Lag,
 }
 
 /// The partition whose leader coordinates `group`, if it exists.
@@ -60,6 +62,7 @@ pub(crate) fn image_changed(shard: &Rc<Shard>) {
 /// Ends every coordinator. Parked requests are told to look for their coordinator again.
 pub fn stop(shard: &Shard) {
     shard.groups.hosts.stop();
+    shard.groups.lag.stop();
 }
 
 /// Has `append` put `marker` into a partition of `__consumer_offsets`, and its coordinator act on it in the same turn.

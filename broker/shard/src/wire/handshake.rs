@@ -12,7 +12,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use super::hello::{Answer, VERSIONS};
 use super::{Address, Channel, Hello, Identity, Purpose, Stream};
 use crate::waiting::within;
-use crate::{Shard, controller, quorum, replication, transactions};
+use crate::{Shard, controller, groups, quorum, replication, transactions};
 
 /// Long enough for one lost SYN. Callers try again, and a short wait finds a network soon after it has healed.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -107,6 +107,7 @@ pub fn accept(shard: &Rc<Shard>, stream: Rc<dyn Stream>, hello: Hello) {
         Purpose::Session => controller::accept(shard, channel),
         Purpose::Replication { from, .. } => replication::accept(shard, channel, from),
         Purpose::Transactions { from, .. } => transactions::accept(shard, channel, from),
+        Purpose::Lag { .. } => groups::lag::accept(shard, channel),
     }
 }
 

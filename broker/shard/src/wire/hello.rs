@@ -61,6 +61,7 @@ impl Hello {
             (1, ..) => Purpose::Session,
             (2, from, to) => Purpose::Replication { from: ShardId(from), to: ShardId(to) },
             (3, from, to) => Purpose::Transactions { from: ShardId(from), to: ShardId(to) },
+            (4, _, to) => Purpose::Lag { to: ShardId(to) },
             _ => return None,
         };
         Some(Hello { versions, from, expected: (expected >= 0).then_some(NodeId(expected)), purpose })
@@ -74,7 +75,7 @@ impl Hello {
     pub fn shard(&self) -> ShardId {
         match self.purpose {
             Purpose::Quorum | Purpose::Session => ShardId::FIRST,
-            Purpose::Replication { to, .. } | Purpose::Transactions { to, .. } => to,
+            Purpose::Replication { to, .. } | Purpose::Transactions { to, .. } | Purpose::Lag { to } => to,
         }
     }
 
@@ -84,6 +85,7 @@ impl Hello {
             Purpose::Session => (1, ShardId::FIRST),
             Purpose::Replication { from, .. } => (2, from),
             Purpose::Transactions { from, .. } => (3, from),
+            Purpose::Lag { .. } => (4, ShardId::FIRST),
         };
         framed(|out| {
             out.put_i16(Hello::KEY);

@@ -1,8 +1,8 @@
 //! How nodes talk to each other: ordered, typed messages over byte streams.
 //!
 //! A node connects to a listener as a client would, and its first request is a [`Hello`]. Once that is welcomed, the
-//! connection is a [`Channel`]. What travels on it is up to the quorum, the sessions, replication
-//! and transactions.
+//! connection is a [`Channel`]. What travels on it is up to the quorum, the sessions, replication,
+//! transactions and the survey of lag.
 //!
 //! Read [`Channel`] first, then `handshake.rs`.
 
@@ -80,4 +80,6 @@ pub enum Purpose {
     Replication { from: ShardId, to: ShardId },
     /// From a shard that has markers to write, or writes to check, to a shard that can do so.
     Transactions { from: ShardId, to: ShardId },
+    /// From a shard that coordinates groups, to a node that leads what they read.
+    Lag { to: ShardId },
 }
