@@ -8,6 +8,7 @@
 mod admin;
 mod api;
 mod data_dir;
+mod events;
 mod host;
 mod inspection;
 mod log_levels;
@@ -19,6 +20,6 @@ mod security;
 mod server;
 
 pub use inspection::{Inspection, recover_quorum};
-pub use log_levels::LogLevels;
+pub use log_levels::{LogLevels, logger_name};
 pub use metrics::CountingAllocator;
 pub use server::{Server, StartError, Stop};

@@ -12,6 +12,7 @@ use tracing::{Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
 pub(crate) const ROOT: &str = "root";
+const AUDIT: &str = "bobbin.broker.security.audit";
 
 /// A module shows itself to `tracing` only once it has logged, so the ones that an operator may name are listed.
 pub(crate) const LOGGERS: &[&str] = &[
@@ -20,15 +21,20 @@ pub(crate) const LOGGERS: &[&str] = &[
     "bobbin.broker",
     "bobbin.broker.api",
     "bobbin.broker.data_dir",
+    "bobbin.broker.events",
+    "bobbin.broker.metrics",
     "bobbin.broker.net",
     "bobbin.broker.reactor",
     "bobbin.broker.security",
-    "bobbin.broker.security.audit",
+    AUDIT,
     "bobbin.broker.server",
+    "bobbin.coordinator",
     "bobbin.shard",
     "bobbin.shard.controller",
     "bobbin.shard.groups",
     "bobbin.shard.partitions",
+    "bobbin.shard.quorum",
+    "bobbin.shard.replication",
     "bobbin.storage",
 ];
 
@@ -42,6 +48,13 @@ impl LogLevels {
     pub fn starting_at(root: LevelFilter) -> LogLevels {
         set(ROOT, Some(root));
         LogLevels(())
+    }
+
+    /// Whether a flood of a module's lines is to be cut short. Whoever asks for DEBUG wants all of them, and the audit
+    /// log has an allowance for each client instead.
+    pub fn is_limited(target: &str) -> bool {
+        let logger = logger_name(target);
+        logger != AUDIT && level(&logger) < LevelFilter::DEBUG
     }
 }
 
@@ -60,7 +73,12 @@ impl<S: Subscriber> Layer<S> for LogLevels {
 }
 
 fn is_shown(metadata: &Metadata<'_>) -> bool {
-    *metadata.level() <= level(&metadata.target().replacen("bobbin_", "bobbin.", 1).replace("::", "."))
+    *metadata.level() <= level(&logger_name(metadata.target()))
+}
+
+/// The logger of a module's path.
+pub fn logger_name(target: &str) -> String {
+    target.replacen("bobbin_", "bobbin.", 1).replace("::", ".")
 }
 
 /// The level in force, whether it is the logger's own or inherited.
@@ -93,6 +111,7 @@ mod tests {
             let (package, module) = logger.split_once('.').unwrap_or((logger, "lib"));
             let folder = match package {
                 "broker" => ".",
+                "coordinator" => "coordinator",
                 "shard" => "shard",
                 "storage" => "../storage",
                 other => panic!("no crate is called {other}"),

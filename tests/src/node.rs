@@ -330,7 +330,7 @@ impl Drop for Node {
 
 fn listening_address(line: &str) -> Option<SocketAddr> {
     let (_, rest) = line.split_once("listening on ")?;
-    rest.trim_start_matches("http://").split([' ', ',', '/', '\n']).next()?.parse().ok()
+    rest.trim_start_matches("http://").split([' ', ',', '/', '"', '\n']).next()?.parse().ok()
 }
 
 fn owned(pairs: &[(&str, &str)]) -> impl Iterator<Item = (String, String)> {

@@ -3,7 +3,6 @@
 use std::env;
 use std::error::Error;
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -34,8 +33,7 @@ pub fn run(arguments: Arguments) -> ExitCode {
     let outcome = serve(arguments);
     logging::flush();
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    // Not through the log, which may be filtered or full. If stderr is closed, the exit code has to do.
-    let _ = writeln!(io::stderr(), "error: {error}");
+    logging::fatal(&error.to_string());
     ExitCode::FAILURE
 }
 
@@ -49,6 +47,7 @@ fn serve(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     })?;
     logging::start()?;
     let Loaded { settings, warnings } = bobbin_settings::load(sources(arguments.file, arguments.overrides))?;
+    logging::choose_format(&settings);
     tracing::info!("Bobbin {} is starting as node {}", env!("CARGO_PKG_VERSION"), settings.node_id());
     for warning in warnings {
         tracing::warn!("{warning}");

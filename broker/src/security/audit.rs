@@ -3,7 +3,6 @@
 //! Anyone who can connect can cause lines, so each source has an allowance. One that floods hides only its own.
 
 use std::cell::RefCell;
-use std::fmt;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
@@ -12,14 +11,14 @@ use bobbin_cluster::{Operation, ResourceType};
 use bobbin_protocol::ApiKey;
 use bobbin_security::Principal;
 
+use crate::metrics::denials;
+
 /// Lines that a source may cause at once: enough for an application that starts without any of its rights.
 const BURST_LINES: u32 = 100;
 /// After that it gets a line this often.
 const LINE_INTERVAL: Duration = Duration::from_millis(200);
 /// Sources share this many allowances on each shard, so that neither memory nor the log grows with their number.
 const ALLOWANCES: usize = 64;
-/// Longer than any topic's name, and than a certificate's subject as a rule.
-const MAX_TEXT_CHARS: usize = 400;
 
 thread_local! {
     static SOURCES: RefCell<Sources> = RefCell::new(Sources::new());
@@ -33,31 +32,27 @@ pub(crate) fn denied(
     resource: ResourceType,
     name: &str,
 ) {
-    let (who, name) = (Quoted(principal.as_str()), Quoted(name));
-    record(
-        (host, Some(principal)),
-        format_args!(
-            "denied: principal={who} host={host} request={api:?} operation={operation:?} resource={resource:?} name={name}"
-        ),
-    );
+    denials::count_denial();
+    record((host, Some(principal)), |left_out| {
+        let principal = principal.as_str();
+        tracing::info!(principal, %host, request = ?api, ?operation, ?resource, name, left_out, "denied");
+    });
 }
 
 /// `mechanism` is `TLS` for a handshake. `why` must hold no secret.
 pub(crate) fn failed_login(listener: &str, from: SocketAddr, mechanism: &str, why: &str) {
-    let (mechanism, why) = (Quoted(mechanism), Quoted(why));
-    record(
-        (from.ip(), None),
-        format_args!("login failed: listener={listener} address={from} mechanism={mechanism} reason={why}"),
-    );
+    denials::count_failed_login(mechanism);
+    record((from.ip(), None), |left_out| {
+        tracing::info!(%listener, address = %from, mechanism, reason = why, left_out, "login failed");
+    });
 }
 
-fn record(source: (IpAddr, Option<&Principal>), line: fmt::Arguments) {
+fn record(source: (IpAddr, Option<&Principal>), write: impl FnOnce(Option<u64>)) {
     if !tracing::enabled!(tracing::Level::INFO) {
         return;
     }
     match SOURCES.with_borrow_mut(|sources| sources.of(source).spend(Instant::now())) {
-        Verdict::Write { left_out: 0 } => tracing::info!("{line}"),
-        Verdict::Write { left_out } => tracing::info!("{line} left_out={left_out}"),
+        Verdict::Write { left_out } => write((left_out > 0).then_some(left_out)),
         Verdict::LeaveOut => {}
     }
 }
@@ -106,18 +101,6 @@ impl Allowance {
     }
 }
 
-/// A client's text, which can end neither its field nor its line.
-struct Quoted<'a>(&'a str);
-
-impl fmt::Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.char_indices().nth(MAX_TEXT_CHARS) {
-            Some((end, _)) => write!(f, "{:?}...", &self.0[..end]),
-            None => write!(f, "{:?}", self.0),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -138,11 +121,5 @@ mod tests {
         let later = start + Duration::from_secs(3600);
         let written = (0..BURST_LINES * 2).filter(|_| allowance.spend(later) != Verdict::LeaveOut).count();
         assert_eq!(written, BURST_LINES as usize);
-    }
-
-    #[test]
-    fn text_stays_in_its_field_and_is_bounded() {
-        assert_eq!(Quoted("a\" host=x\n\u{1b}[2J").to_string(), r#""a\" host=x\n\u{1b}[2J""#);
-        assert_eq!(Quoted(&"é".repeat(10_000)).to_string(), format!("\"{}\"...", "é".repeat(MAX_TEXT_CHARS)));
     }
 }

@@ -1,6 +1,7 @@
 //! Starts a node's threads and stops them again.
 
 mod core;
+mod insight;
 mod ports;
 
 use std::pin::pin;
@@ -20,14 +21,15 @@ use futures_util::future::{BoxFuture, Either, Shared, select};
 use self::core::Cores;
 use crate::admin::{self, Admin};
 use crate::data_dir::{self, Claim};
+use crate::events::Events;
 use crate::host;
-use crate::metrics::Snapshot;
+use crate::metrics::{self, Snapshot, Trouble};
 use crate::net::{Bound, Limits, Network, Placement};
 use crate::reactor::{self, JoinHandle};
 use crate::security::Security;
 
-/// The admin listener has one thread, so health checks wait as long as a scrape does.
-const SCRAPE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a probe or a scrape waits for a shard: far beyond any stall, and within Prometheus's own timeout.
+const SHARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Why a node did not start. The message says what to do about it.
 #[derive(Debug, thiserror::Error)]
@@ -54,6 +56,7 @@ pub struct Server {
     status: Arc<Status>,
     threads: Vec<JoinHandle<()>>,
     admin: Option<Admin>,
+    events: Events,
     placement: Placement,
     stop_request: StopRequest,
     /// Holds the locks on the data folders.
@@ -86,11 +89,12 @@ impl Server {
             Allowance { memory_bytes: memory_bytes - network_bytes, open_files, direct_io: claim.direct_io };
 
         let identity = identity(&settings, &claim);
+        let events = Events::start(identity.node).map_err(failed)?;
         let (cores, threads) = Cores::spawn(&settings, &identity, &security, &cpus, network_bytes).map_err(failed)?;
         let status = Arc::new(Status { cores, ready: AtomicBool::new(false) });
         let (placement, stop_request) =
             (Placement::new(&cpus, Limits::new(half_of_files)), stop_request.boxed().shared());
-        let mut server = Server { status, threads, admin: None, placement, stop_request, claim };
+        let mut server = Server { status, threads, admin: None, events, placement, stop_request, claim };
         match server.open(&settings, security, ports, allowance) {
             Ok(true) => Ok(Some(server)),
             outcome => {
@@ -120,7 +124,7 @@ impl Server {
         allowance: Allowance,
     ) -> Result<bool, StartError> {
         // First, so that health checks answer during a long recovery.
-        self.admin = Admin::start(settings, self.status.clone()).map_err(failed)?;
+        self.admin = Admin::start(settings, self.status.clone(), Arc::new(self.status.cores.clone())).map_err(failed)?;
         let names: Vec<_> = ports.for_clients.iter().chain(&ports.for_nodes).map(Bound::to_string).collect();
         // Before the metadata is known, since a quorum may need the stores that it names in order to form.
         let watcher = security.clone();
@@ -141,7 +145,9 @@ impl Server {
             Err(lifecycle::StartError::Abandoned) => return Ok(false),
             outcome => outcome.map_err(failed)?,
         }
+        let follower = self.events.follower();
         self.status.cores.on(ShardId::FIRST, |network| async move {
+            follower.follow(network.shard.clone());
             security.catch_up(&network.shard).await;
             security.first_users().clone().enrol(network.shard.clone()).await;
         });
@@ -167,6 +173,7 @@ impl Server {
         if let Some(admin) = self.admin {
             admin.stop();
         }
+        self.events.stop();
         cores.exit();
         self.threads.into_iter().for_each(|thread| thread.join().expect("a shard's panic ends the process"));
     }
@@ -195,11 +202,19 @@ struct Status {
 }
 
 impl admin::Source for Status {
-    fn ready(&self) -> bool {
-        self.ready.load(Ordering::Acquire)
+    fn health(&self) -> Result<(), Trouble> {
+        self.cores.on_each(SHARD_TIMEOUT, |_| async {}).map(drop).ok_or(Trouble::Stuck)
     }
 
-    fn snapshots(&self) -> Option<Vec<Snapshot>> {
-        self.cores.on_each(SCRAPE_TIMEOUT, |network| async move { network.snapshot() })
+    fn readiness(&self) -> Result<(), Trouble> {
+        if !self.ready.load(Ordering::Acquire) {
+            return Err(Trouble::NotServing);
+        }
+        let verdicts = self.cores.on_each(SHARD_TIMEOUT, |network| async move { metrics::fitness(&network.shard) });
+        verdicts.ok_or(Trouble::Stuck)?.into_iter().collect()
+    }
+
+    fn snapshots(&self) -> Result<Vec<Snapshot>, Trouble> {
+        self.cores.on_each(SHARD_TIMEOUT, |network| async move { network.snapshot().await }).ok_or(Trouble::Stuck)
     }
 }

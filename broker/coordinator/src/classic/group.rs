@@ -25,6 +25,7 @@ use super::roster::Roster;
 use super::subscription::{self, CONSUMER_PROTOCOL_TYPE};
 use super::syncing::sync_error;
 use crate::expiry::AgeFrom;
+use crate::news::{self, Departure};
 use crate::step::{Answer, Step, millis};
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -146,7 +147,7 @@ impl ClassicGroup {
     fn complete_join(&mut self, step: &mut Step) {
         // A static member that is late keeps its place until its session ends.
         for id in self.roster.ids_where(|member| member.parked_join.is_none() && member.instance_id.is_none()) {
-            self.remove(step, &id, ErrorCode::UNKNOWN_MEMBER_ID);
+            self.remove(step, &id, Departure::RebalanceTimeout);
         }
         let has_joined = |member: &&Member| member.parked_join.is_some();
         let old_leader = self.leader.as_ref().and_then(|id| self.roster.get(id));
@@ -246,13 +247,16 @@ impl ClassicGroup {
             }
             instance_id => self.roster.identify(&leaver.member_id, instance_id)?.id.clone(),
         };
-        self.remove(step, &id, ErrorCode::UNKNOWN_MEMBER_ID);
+        self.remove(step, &id, Departure::Left);
         Ok(())
     }
 
-    /// Takes a member out, and answers its parked requests with `code`.
-    pub(super) fn remove(&mut self, step: &mut Step, id: &str, code: ErrorCode) -> Option<Member> {
+    /// Takes a member out, and answers its parked requests.
+    pub(super) fn remove(&mut self, step: &mut Step, id: &str, why: Departure) -> Option<Member> {
         let member = self.roster.remove(id)?;
+        news::departed(step, id, why);
+        let code =
+            if why == Departure::Replaced { ErrorCode::FENCED_INSTANCE_ID } else { ErrorCode::UNKNOWN_MEMBER_ID };
         if let Some(ticket) = member.parked_join {
             step.answer(ticket, join_error(member.id.clone(), code));
         }
@@ -273,10 +277,10 @@ impl ClassicGroup {
         let now = step.now.monotonic;
         let size = self.roster.len();
         let sync_is_over = self.sync_deadline.take_if(|deadline| *deadline <= now).is_some();
-        let is_late =
-            |member: &Member| member.deadline().is_some_and(|at| at <= now) || (sync_is_over && member.owes_sync);
-        for id in self.roster.ids_where(is_late) {
-            self.remove(step, &id, ErrorCode::UNKNOWN_MEMBER_ID);
+        let is_silent = |member: &Member| member.deadline().is_some_and(|at| at <= now);
+        for id in self.roster.ids_where(|member| is_silent(member) || (sync_is_over && member.owes_sync)) {
+            let has_lapsed = self.roster.get(&id).is_some_and(|member| is_silent(member) && !member.is_new);
+            self.remove(step, &id, Departure::timeout(has_lapsed));
         }
         self.pending.retain(|_, deadline| *deadline > now);
         self.after_departures(step, size);

@@ -7,6 +7,7 @@ use bobbin_protocol::{ErrorCode, Str};
 use super::group::{ClassicGroup, Phase};
 use super::member::{Member, Terms};
 use crate::joiner::Joiner;
+use crate::news::{self, Departure};
 use crate::outbox::Ticket;
 use crate::step::{Answer, Step, TooLarge, millis};
 
@@ -22,7 +23,7 @@ impl ClassicGroup {
         let id = &request.member_id;
         if !self.has_room_for(step, request) {
             self.pending.remove(id);
-            self.remove(step, id, ErrorCode::UNKNOWN_MEMBER_ID);
+            self.remove(step, id, Departure::GroupFull);
             step.answer(ticket, join_error(Str::default(), ErrorCode::GROUP_MAX_SIZE_REACHED));
             self.complete_join_if_all_came(step);
         } else if !self.can_agree_with(request) {
@@ -82,8 +83,13 @@ impl ClassicGroup {
         }
         let mut member = Member::new(step, id, request, joiner);
         member.parked_join = Some(ticket);
-        self.roster.insert(member);
+        self.seat(step, member);
         self.rebalance(step);
+    }
+
+    fn seat(&mut self, step: &Step, member: Member) {
+        news::joined(step, &member.id, member.instance_id.as_deref(), &member.client_id, &member.client_host);
+        self.roster.insert(member);
     }
 
     fn rejoin(&mut self, step: &mut Step, ticket: Ticket, request: &JoinGroupRequest, joiner: &Joiner) {
@@ -96,6 +102,9 @@ impl ClassicGroup {
         // Such a member missed our answer. But a stable group's leader joins to say that the topics have changed.
         if unchanged && (self.phase == Phase::Syncing || (self.phase == Phase::Stable && !self.is_leader(id))) {
             return step.answer(ticket, Answer::Join(self.joined(id)));
+        }
+        if !self.is_collecting_joins() {
+            news::rejoined(step, id);
         }
         if let Some(replaced) = self.roster.park_join(id, terms, ticket) {
             step.answer(replaced, join_error(id.clone(), ErrorCode::REBALANCE_IN_PROGRESS));
@@ -110,13 +119,13 @@ impl ClassicGroup {
         if self.is_leader(old_id) {
             self.leader = Some(id.clone());
         }
-        if let Some(old) = self.remove(step, old_id, ErrorCode::FENCED_INSTANCE_ID) {
+        if let Some(old) = self.remove(step, old_id, Departure::Replaced) {
             successor.assignment = old.assignment;
         }
         successor.is_new = false;
         successor.parked_join = Some(ticket);
         successor.renew_session(step);
-        self.roster.insert(successor);
+        self.seat(step, successor);
         if self.phase != Phase::Stable || self.roster.vote() != self.protocol {
             return self.rebalance(step);
         }

@@ -5,6 +5,7 @@ use bobbin_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 use bytes::Bytes;
 
 use super::group::{ClassicGroup, Phase};
+use crate::news;
 use crate::outbox::Ticket;
 use crate::step::{Answer, Step};
 
@@ -56,6 +57,7 @@ impl ClassicGroup {
             self.fail_parked_syncs(step, ErrorCode::UNKNOWN_SERVER_ERROR);
             return self.rebalance(step);
         }
+        news::assigned(step, self.generation, self.roster.len());
         for id in self.roster.ids_where(|member| member.parked_sync.is_some()) {
             self.hand_out_assignment(step, &id);
         }

@@ -18,6 +18,7 @@ use super::refusal::Refusal;
 use crate::catalog::Catalog;
 use crate::classic::{CONSUMER_PROTOCOL_TYPE, Terms, join_error};
 use crate::joiner::Joiner;
+use crate::news::Departure;
 use crate::step::{Answer, Step};
 
 impl ConsumerGroup {
@@ -127,7 +128,7 @@ impl ConsumerGroup {
         let mut ids: Vec<_> = found.iter().flatten().cloned().collect();
         ids.sort();
         ids.dedup();
-        self.remove(step, &ids);
+        self.remove(step, &ids, Departure::Left);
         found.into_iter().map(|found| found.err().unwrap_or(ErrorCode::NONE)).collect()
     }
 

@@ -9,6 +9,7 @@ use super::holding::{Holding, JOIN_EPOCH};
 use super::member::{Member, Profile};
 use super::refusal::Refusal;
 use super::{stored, values};
+use crate::news::{self, Departure};
 use crate::pattern::Pattern;
 use crate::records::ConsumerKey;
 use crate::step::{Step, TooLarge};
@@ -61,7 +62,13 @@ impl ConsumerGroup {
         let Admission { id, predecessor, profile: Some(profile), pattern } = admission else { return Ok(false) };
         let id = Str::copy_from(&id);
         if predecessor.is_some() && self.roster.get(&id).is_some() {
-            self.remove(step, std::slice::from_ref(&id));
+            self.remove(step, std::slice::from_ref(&id), Departure::Replaced);
+        }
+        if let Some(predecessor) = &predecessor {
+            news::departed(step, predecessor, Departure::Replaced);
+        }
+        if self.roster.get(&id).is_none() {
+            news::joined(step, &id, profile.instance_id.as_deref(), &profile.client_id, &profile.client_host);
         }
         let offered = &step.config.consumer.assignors;
         let assignor = self.roster.assignor(offered);
@@ -88,7 +95,7 @@ impl ConsumerGroup {
     fn store_succession(&mut self, step: &mut Step, predecessor: &str, id: Str) -> Result<(), TooLarge> {
         stored::erase_member(step, predecessor);
         let outcome = self.roster.get(&id).map_or(Ok(()), |member| stored::write_partitions(step, member));
-        outcome.inspect_err(|_| self.remove(step, &[id]))
+        outcome.inspect_err(|_| self.remove(step, &[id], Departure::NotStored))
     }
 }
 

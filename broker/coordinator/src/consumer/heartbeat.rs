@@ -14,6 +14,7 @@ use super::refusal::Refusal;
 use crate::catalog::Catalog;
 use crate::config::ConsumerConfig;
 use crate::joiner::Joiner;
+use crate::news::Departure;
 use crate::records::MAX_STRING_BYTES;
 use crate::step::Step;
 
@@ -139,7 +140,7 @@ impl ConsumerGroup {
         let member = self.roster.identify(&request.member_id, request.instance_id.as_deref())?;
         let id = member.id.clone();
         if request.member_epoch != PAUSED_EPOCH {
-            self.remove(step, std::slice::from_ref(&id));
+            self.remove(step, std::slice::from_ref(&id), Departure::Left);
         } else if !member.is_paused() {
             self.hold(step, &id, member.holding.paused())?;
         }

@@ -21,6 +21,7 @@ use super::holding::Holding;
 use super::member::{Member, Profile, Sight};
 use super::values;
 use crate::assignors::Assignment;
+use crate::news::Departure;
 use crate::records::{ConsumerKey, RecordError, decode, encode};
 use crate::step::{Step, TooLarge};
 
@@ -102,7 +103,7 @@ impl StoredGroup {
                 ..Default::default()
             });
         }
-        group.remove(step, &partial);
+        group.remove(step, &partial, Departure::NotStored);
         group.start_timeouts(step);
         Some(group)
     }
