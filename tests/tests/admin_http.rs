@@ -32,7 +32,7 @@ fn sum(page: &str, start: &str) -> u64 {
 fn a_serving_broker_is_healthy_and_ready_whatever_else_is_asked() {
     let node = Node::start(&[ANY_PORT]);
     assert!(send(node.admin_address(), "\x16\x03\x01 not HTTP\r\n\r\n").starts_with("HTTP/1.1 400"));
-    assert!(get(&node, "/").starts_with("HTTP/1.1 404"));
+    assert!(get(&node, "/none").starts_with("HTTP/1.1 404"));
     assert!(get(&node, "/healthz").starts_with("HTTP/1.1 200"));
     assert!(get(&node, "/readyz").starts_with("HTTP/1.1 200"));
 }

@@ -1,5 +1,7 @@
-//! Health and metrics over HTTP, on one side thread, so that a scrape never runs on a shard's time.
+//! Health, metrics and the console over HTTP, on side threads, so that none of it runs on a shard's time.
 
+mod connections;
+mod console;
 mod routes;
 
 use std::io;
@@ -8,19 +10,24 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
+use axum::Router;
 use bobbin_settings::{Address, BrokerSettings, keys};
 use futures_util::future::select;
 use tokio::sync::oneshot;
 
-use crate::metrics::Snapshot;
+pub use self::console::{Insight, Outlook};
+use crate::metrics::{Snapshot, Trouble};
 
 /// What the admin thread may ask of the broker.
 pub trait Source: Send + Sync {
-    /// Whether clients are being served.
-    fn ready(&self) -> bool;
+    /// Whether every shard still runs. Like the others, it may block for a few seconds.
+    fn health(&self) -> Result<(), Trouble>;
 
-    /// One from each shard, or `None` if one does not answer. May block briefly.
-    fn snapshots(&self) -> Option<Vec<Snapshot>>;
+    /// Whether clients are being served.
+    fn readiness(&self) -> Result<(), Trouble>;
+
+    /// One from each shard.
+    fn snapshots(&self) -> Result<Vec<Snapshot>, Trouble>;
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +39,8 @@ pub enum AdminError {
     Bind { address: Address, error: io::Error },
     #[error("cannot start the thread for admin.listener: {0}. Check the limits on threads and open files")]
     Thread(io::Error),
+    #[error(transparent)]
+    Console(#[from] console::SetupError),
 }
 
 /// Serves until it is stopped or dropped.
@@ -42,10 +51,15 @@ pub struct Admin {
 
 impl Admin {
     /// `None` if it is turned off, or if the default port is taken, as it is by a second broker on one machine.
-    pub fn start(settings: &BrokerSettings, source: Arc<dyn Source>) -> Result<Option<Admin>, AdminError> {
+    pub fn start(
+        settings: &BrokerSettings,
+        source: Arc<dyn Source>,
+        insight: Arc<dyn Insight>,
+    ) -> Result<Option<Admin>, AdminError> {
         let Some(address) = settings.admin_listener() else { return Ok(None) };
+        let router = routes::router(source).merge(console::router(settings, insight)?);
         match bind(&address) {
-            Ok(listener) => Admin::serve(listener, source).map(Some).map_err(AdminError::Thread),
+            Ok(listener) => Admin::serve(listener, router).map(Some).map_err(AdminError::Thread),
             Err(error) if settings.is_set(&keys::ADMIN_LISTENER) => Err(AdminError::Bind { address, error }),
             Err(error) => {
                 tracing::warn!("going on without health checks and metrics: {}", AdminError::Bind { address, error });
@@ -54,16 +68,16 @@ impl Admin {
         }
     }
 
-    fn serve(listener: TcpListener, source: Arc<dyn Source>) -> io::Result<Admin> {
+    fn serve(listener: TcpListener, router: Router) -> io::Result<Admin> {
         let address = listener.local_addr()?;
         listener.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
         let (stop, stopped) = oneshot::channel();
-        // Connections end with the runtime: waiting for them would let a stalled scraper hold up a shutdown.
+        // Nothing under way is waited for, or a stalled scraper or a slow page would hold up a shutdown.
         let thread = thread::Builder::new().name("admin".to_owned()).spawn(move || {
-            let serving = pin!(axum::serve(listener, routes::router(source)).into_future());
-            runtime.block_on(select(serving, stopped));
+            runtime.block_on(select(pin!(connections::serve(listener, router)), stopped));
+            runtime.shutdown_background();
         })?;
         tracing::info!("admin listening on http://{address}");
         Ok(Admin { stop, thread })

@@ -1,35 +1,44 @@
-//! The paths that the admin listener serves.
+//! The probes and the scrape. Each waits for the shards on a thread of its own, so none holds up another.
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
-use axum::routing::get;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
+use tokio::sync::Semaphore;
 
 use super::Source;
-use crate::metrics;
+use crate::metrics::{self, Trouble};
 
+const TEXT: &str = "text/plain; charset=utf-8";
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type Question = fn(&dyn Source) -> Result<String, Trouble>;
 
 pub(super) fn router(source: Arc<dyn Source>) -> Router {
     Router::new()
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(readiness))
-        .route("/metrics", get(scrape))
+        .route("/healthz", in_turn(&source, TEXT, |source| source.health().map(|()| "ok\n".to_owned())))
+        .route("/readyz", in_turn(&source, TEXT, |source| source.readiness().map(|()| "ready\n".to_owned())))
+        .route("/metrics", in_turn(&source, OPENMETRICS, |source| source.snapshots().map(metrics::render)))
         .fallback(async || (StatusCode::NOT_FOUND, "not found: try /healthz, /readyz or /metrics\n"))
-        .with_state(source)
 }
 
-async fn readiness(State(source): State<Arc<dyn Source>>) -> impl IntoResponse {
-    if source.ready() { (StatusCode::OK, "ready\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready\n") }
+/// Answers one request at a time, which bounds the threads, and the shards' work, that a flood of them can cause.
+fn in_turn(source: &Arc<dyn Source>, content_type: &'static str, question: Question) -> MethodRouter {
+    let (source, turns) = (source.clone(), Arc::new(Semaphore::new(1)));
+    get(move || async move {
+        let turn = turns.acquire_owned().await;
+        // The turn goes along, since the thread outlives a client that hangs up.
+        let asking = tokio::task::spawn_blocking(move || (question(&*source), turn).0);
+        respond(content_type, asking.await.unwrap_or(Err(Trouble::NotServing)))
+    })
 }
 
-async fn scrape(State(source): State<Arc<dyn Source>>) -> impl IntoResponse {
-    match source.snapshots() {
-        Some(snapshots) => Ok(([(CONTENT_TYPE, OPENMETRICS)], metrics::render(snapshots))),
-        None => Err((StatusCode::SERVICE_UNAVAILABLE, "a shard did not answer in time\n")),
+fn respond(content_type: &'static str, answer: Result<String, Trouble>) -> Response {
+    match answer {
+        Ok(body) => ([(CONTENT_TYPE, content_type)], body).into_response(),
+        Err(trouble) => (StatusCode::SERVICE_UNAVAILABLE, format!("{trouble}\n")).into_response(),
     }
 }

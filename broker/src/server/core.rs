@@ -89,6 +89,19 @@ impl Cores {
         order(&self.0[shard.index()], work).recv().expect("shards run until they are told to exit")
     }
 
+    /// The same, but `None` if it takes too long or the shard has ended.
+    pub fn on_within<F>(
+        &self,
+        shard: ShardId,
+        timeout: Duration,
+        work: impl FnOnce(Rc<Network>) -> F + Send + 'static,
+    ) -> Option<F::Output>
+    where
+        F: Future<Output: Send> + 'static,
+    {
+        order(&self.0[shard.index()], work).recv_timeout(timeout).ok()
+    }
+
     /// Runs `work` on all shards at once, and blocks until each is done. `None` if one takes too long.
     pub fn on_each<F>(
         &self,

@@ -10,12 +10,14 @@ from harness.brokers import Broker
 from harness.java import SHORT_LIVED_JVM
 from harness.process import HarnessError, run_main, tail
 from suites import (
+    cli,
     cluster_confluent,
     cluster_faults,
     cluster_franz_go,
     cluster_tools,
     confluent,
     connect,
+    console,
     coordinator_tools,
     copier,
     differential,
@@ -43,6 +45,8 @@ SUITES = {module.SUITE.name: module.SUITE for module in (
     wire, kcat, confluent, java_topics, java_console, java_perf, java_admin, java_groups, java_compaction,
     franz_go, shard_aware, java_oracle, differential, cluster_faults, cluster_tools, cluster_franz_go,
     copier, streams, connect, mirror_maker, spring, cluster_confluent, sarama, coordinator_tools, security,
+    cli,
+    console,
 )}  # fmt: skip
 
 SHARD_COUNTS = {"quick": [2], "full": [1, 2, 4]}

@@ -1,0 +1,53 @@
+//! What keeps other sites out, and the probes answered.
+
+use std::net::TcpStream;
+
+use bobbin_tests::metrics::ADMIN;
+use bobbin_tests::{Cluster, Node};
+
+use super::browser::{Browser, assert_shows};
+
+#[test]
+fn pages_need_a_known_host_and_probes_do_not() {
+    let node = Node::start(&[ADMIN, ("admin.console.hosts", "ops.example")]);
+    let mut browser = Browser::new(&node);
+    for (host, status) in [("127.0.0.1:1", 200), ("ops.example:8443", 200), ("other.example", 421), ("", 421)] {
+        browser.host = host;
+        assert_eq!(["/", "/topics", "/style.css"].map(|path| browser.get(path).status), [status; 3], "{host}");
+        assert_eq!(["/healthz", "/readyz", "/metrics"].map(|path| browser.get(path).status), [200; 3], "{host}");
+    }
+    browser.host = "localhost";
+    let page = browser.get("/topics");
+    assert_shows(page.header("content-security-policy").unwrap(), "default-src 'none'");
+    assert_eq!(page.header("cache-control"), Some("no-store"));
+    assert_eq!(browser.post("/topics", "").status, 405);
+}
+
+#[test]
+fn the_console_can_be_turned_off_and_bad_settings_stop_the_start() {
+    let mut node = Node::builder().overrides(&[ADMIN]).prepare();
+    assert_shows(&node.refused_start(&[("admin.console.hosts", "https://ops.example")]), "is not a host name");
+    let said = node.refused_start(&[("admin.console.hosts", ""), ("admin.console.listener.name", "NONE")]);
+    assert_shows(&said, "no listener for clients named \"NONE\"");
+    node.restart(&[("admin.console.enable", "false")]);
+    assert_eq!(["/", "/login", "/healthz"].map(|path| Browser::new(&node).get(path).status), [404, 404, 200]);
+}
+
+#[test]
+fn idle_connections_cannot_keep_a_probe_out() {
+    let node = Node::start(&[ADMIN]);
+    let _idle: Vec<_> = (0..200).map(|_| TcpStream::connect(node.admin_address()).unwrap()).collect();
+    assert_eq!(Browser::new(&node).get("/healthz").status, 200);
+}
+
+#[test]
+fn pages_that_wait_for_a_broker_hold_up_neither_probes_nor_the_stop() {
+    let mut cluster = Cluster::start(2, &[ADMIN, ("controlled.shutdown.enable", "false")]);
+    let browser = Browser::new(cluster.node(1));
+    cluster.pause(2);
+    let waiting: Vec<_> = (0..40).map(|_| browser.begin("GET", "/groups", "")).collect();
+    assert_eq!([browser.get("/healthz").status, browser.get("/metrics").status], [200; 2]);
+    let is_unanswered = |page: &TcpStream| page.set_nonblocking(true).is_ok() && page.peek(&mut [0]).is_err();
+    assert!(waiting.iter().any(is_unanswered));
+    cluster.stop(1);
+}
