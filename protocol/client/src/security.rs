@@ -24,6 +24,10 @@ pub struct Security {
 }
 
 impl Security {
+    pub fn new(tls: Option<Arc<tls::Client>>, sasl: Option<Arc<sasl::Client>>) -> Security {
+        Security { tls, sasl }
+    }
+
     /// Reads `security.protocol`, and the `ssl.*` and `sasl.*` settings that it calls for, as Kafka's clients name them.
     pub fn from_properties(properties: &Properties) -> Result<Security, ConfigError> {
         let protocol = properties.text(PROTOCOL).map_or(Some(Protocol::Plaintext), Protocol::parse);
