@@ -1,5 +1,7 @@
 //! What a store counts.
 
+use crate::Latencies;
+
 /// Totals since the start, and then levels at the time of asking.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StoreStats {
@@ -7,6 +9,9 @@ pub struct StoreStats {
     pub appended_bytes: u64,
     pub journal_writes: u64,
     pub journal_written_bytes: u64,
+    pub journal_write_times: Latencies,
+    /// Only in page-cache mode, since otherwise each write is its own sync.
+    pub journal_sync_times: Latencies,
     pub segment_written_bytes: u64,
     /// Appended bytes that went straight to their segments.
     pub bulk_bytes: u64,
@@ -26,7 +31,6 @@ pub struct StoreStats {
     pub expired_producers: u64,
 
     pub logs: u64,
-    pub offline_logs: u64,
     pub offline_dirs: u64,
     pub full_dirs: u64,
     pub open_files: u64,

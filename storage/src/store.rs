@@ -12,7 +12,7 @@ use futures_util::{StreamExt, stream};
 use crate::cache::sweep;
 use crate::config::{LogSpec, StoreConfig};
 use crate::dir::Dir;
-use crate::env::{Env, Priority, Signal};
+use crate::env::{Env, Priority, Signal, Space};
 use crate::error::{LogError, StoreError};
 use crate::journal::Journal;
 use crate::log::writer::{self, Writer};
@@ -342,12 +342,23 @@ impl Store {
         self.0.dirs.iter().map(|(dir, _)| usage::of(dir)).collect()
     }
 
+    /// The disk of each data folder that is online, as it was last measured.
+    pub fn disks(&self) -> Vec<(PathBuf, Space)> {
+        let online = self.0.dirs.iter().filter(|(dir, _)| dir.failure().is_none());
+        online.filter_map(|(dir, _)| Some((dir.root.clone(), dir.room.space()?))).collect()
+    }
+
+    /// Looks at every log.
+    pub fn offline_logs(&self) -> u64 {
+        self.0.shared.logs.borrow().values().filter(|log| log.failure(&log.state.borrow()).is_some()).count() as u64
+    }
+
+    /// Takes the same short time however many logs there are.
     pub fn stats(&self) -> StoreStats {
         let (shared, logs) = (&self.0.shared, self.0.shared.logs.borrow());
         let journals = self.0.dirs.iter().filter_map(|(_, journal)| Some(journal.as_ref()?.sizes_bytes()));
         StoreStats {
             logs: logs.len() as u64,
-            offline_logs: logs.values().filter(|log| log.failure(&log.state.borrow()).is_some()).count() as u64,
             offline_dirs: self.0.dirs.iter().filter(|(dir, _)| dir.failure().is_some()).count() as u64,
             full_dirs: self.0.dirs.iter().filter(|(dir, _)| dir.room.is_full()).count() as u64,
             open_files: shared.segments.len() as u64,

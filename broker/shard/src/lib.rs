@@ -36,7 +36,7 @@ pub use budget::{Budget, Credit};
 pub use controller::Controller;
 pub use groups::Groups;
 pub use metadata::{Metadata, Route, publish};
-pub use partitions::{Partition, PartitionError, Partitions};
+pub use partitions::{Census, Flow, FollowerLag, Hottest, Partition, PartitionError, Partitions};
 pub use peers::{Job, Links, Peers};
 pub use settings::Settings;
 use wire::{Identity, Transport};

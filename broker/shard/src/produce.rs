@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bobbin_protocol::{Offset, Str};
+use bobbin_storage::Appended;
 use bytes::Bytes;
 use futures_util::future::Either;
 use smallvec::SmallVec;
@@ -36,6 +37,8 @@ pub struct Terms {
 pub struct Receipt {
     pub log_start: Option<Offset>,
     pub stored: Result<Stored, PartitionError>,
+    /// If it waited for followers: when the leader's own disk had it.
+    pub written_at: Option<Duration>,
 }
 
 pub struct Stored {
@@ -105,11 +108,8 @@ fn start_here(
         let mut receipts = Few::with_capacity(admitted.len());
         for admitted in admitted {
             receipts.push(match admitted {
-                Ok((partition, admission)) => {
-                    let stored = settle(&partition, admission, origin.wait_for_all, is_late).await;
-                    Receipt { log_start: Some(partition.log().start_offset()), stored }
-                }
-                Err(error) => Receipt { log_start: None, stored: Err(error) },
+                Ok((partition, admission)) => settle(&partition, admission, origin.wait_for_all, is_late).await,
+                Err(error) => Receipt { log_start: None, stored: Err(error), written_at: None },
             });
         }
         receipts
@@ -122,10 +122,20 @@ async fn settle(
     admission: Admission,
     wait_for_all: bool,
     is_late: impl Fn() -> bool,
-) -> Result<Stored, PartitionError> {
-    let appended = admission.outcome().await?;
-    partition.stored(appended.end_offset, wait_for_all, is_late).await?;
+) -> Receipt {
+    let (stored, written_at) = match admission.outcome().await {
+        Ok(appended) => {
+            let safe = partition.stored(appended.end_offset, wait_for_all, is_late).await;
+            let leading = partition.leading().filter(|_| wait_for_all);
+            (safe.map(|()| stored(partition, appended)), leading.and_then(|it| it.written_at(appended.end_offset)))
+        }
+        Err(error) => (Err(error), None),
+    };
+    Receipt { log_start: Some(partition.log().start_offset()), stored, written_at }
+}
+
+fn stored(partition: &Partition, appended: Appended) -> Stored {
     // Kafka answers a repeat with the original's time, whatever kind of time the topic keeps.
     let show_time = appended.repeat || partition.settings().log_append_time;
-    Ok(Stored { base_offset: appended.base_offset, log_append_time: show_time.then_some(appended.max_timestamp) })
+    Stored { base_offset: appended.base_offset, log_append_time: show_time.then_some(appended.max_timestamp) }
 }

@@ -20,7 +20,7 @@ mod security;
 mod transactions;
 mod view;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
@@ -37,6 +37,7 @@ use bytes::Bytes;
 
 pub(crate) use records::{SessionSlots, Sessions};
 
+use crate::metrics::Waits;
 use crate::quota::{Account, Meter};
 use crate::security::Security;
 use crate::security::access::Authorizer;
@@ -124,6 +125,21 @@ pub(crate) struct Client {
     pub quota: Account,
     pub fetch_sessions: Sessions,
     pub traffic: crate::net::Traffic,
+    /// The start of the client id in its latest request, for the log.
+    pub id: RefCell<String>,
+    /// Of the request that has just been answered.
+    pub waits: Cell<Waits>,
+}
+
+impl Client {
+    const MAX_ID_BYTES: usize = 200;
+
+    fn note_id(&self, id: &str) {
+        let (id, mut known) = (&id[..id.floor_char_boundary(Client::MAX_ID_BYTES)], self.id.borrow_mut());
+        if *known != id {
+            id.clone_into(&mut known);
+        }
+    }
 }
 
 /// The listener that a connection came in by.
@@ -230,6 +246,7 @@ pub(crate) fn start(
     let RequestHeader { api_key: key, version, correlation_id, client_id } =
         RequestHeader::decode(&mut reader).map_err(Refusal::Header)?;
     let client_id = client_id.unwrap_or_default();
+    client.note_id(&client_id);
     let meter = client.quota.meter(shard, &client.principal.borrow(), &client_id, key, size_bytes);
     let reply_to = ReplyTo { replies: replies.clone(), correlation_id, version, meter: meter.clone() };
     tracing::trace!("{} ({:?}) sent {key:?} version {version}", client.address, &*client_id);

@@ -3,13 +3,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use bobbin_protocol::ApiKey;
-
-/// Upper bounds: from an answer out of memory to a rebalance that waits for a session to expire.
-pub(super) const LATENCY_BOUNDS_US: [u64; 18] = [
-    50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000,
-    5_000_000, 15_000_000, 60_000_000,
-];
+use super::requests::Requests;
 
 #[derive(Clone, Debug, Default)]
 pub struct Counter(Cell<u64>);
@@ -31,12 +25,14 @@ pub struct Counters {
     pub connections_moved_in: Counter,
     pub connections_moved_out: Counter,
     pub connections_refused: Counter,
+    pub(super) connections_dropped: [Counter; Dropped::ALL.len()],
     pub accept_paused_us: Counter,
     pub(super) throttles: Counter,
     pub(super) throttled_us: Counter,
     pub received_bytes: Counter,
     pub sent_bytes: Counter,
-    pub(super) latencies: Latencies,
+    pub requests: Requests,
+    pub(super) slow_requests: Counter,
 }
 
 /// The same for connections with other nodes.
@@ -48,15 +44,26 @@ pub struct PeerCounters {
     pub sent_bytes: Counter,
 }
 
-/// One histogram for each API, by key.
-#[derive(Clone, Debug)]
-pub(super) struct Latencies(Box<[Histogram]>);
+/// Why the broker closed a client's connection.
+#[derive(Clone, Copy, Debug)]
+pub enum Dropped {
+    Idle,
+    BadRequest,
+    Login,
+    NoRoom,
+    Stalled,
+    FailedProduce,
+}
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Histogram {
-    /// The last is for all above the highest bound.
-    pub buckets: [Counter; LATENCY_BOUNDS_US.len() + 1],
-    pub sum_us: Counter,
+impl Dropped {
+    pub(super) const ALL: [(Dropped, &str); 6] = [
+        (Dropped::Idle, "idle"),
+        (Dropped::BadRequest, "bad_request"),
+        (Dropped::Login, "login"),
+        (Dropped::NoRoom, "no_room"),
+        (Dropped::Stalled, "stalled"),
+        (Dropped::FailedProduce, "failed_produce"),
+    ];
 }
 
 impl Counters {
@@ -65,42 +72,13 @@ impl Counters {
         came.saturating_sub(self.connections_closed.get() + self.connections_moved_out.get())
     }
 
+    pub fn dropped(&self, why: Dropped) {
+        self.connections_dropped[why as usize].add(1);
+    }
+
     /// Counts a time for which a quota keeps a connection from being read.
     pub fn throttled(&self, pause: Duration) {
         self.throttles.add(1);
         self.throttled_us.add(pause.as_micros() as u64);
-    }
-
-    /// Counts one request, and how long it took to answer.
-    pub fn request(&self, api: ApiKey, took: Duration) {
-        if let Some(histogram) = self.latencies.of(api) {
-            let took_us = u64::try_from(took.as_micros()).unwrap_or(u64::MAX);
-            histogram.buckets[LATENCY_BOUNDS_US.partition_point(|bound| *bound < took_us)].add(1);
-            histogram.sum_us.add(took_us);
-        }
-    }
-}
-
-impl Default for Latencies {
-    fn default() -> Latencies {
-        Latencies(vec![Histogram::default(); ApiKey::COUNT].into())
-    }
-}
-
-impl Latencies {
-    /// `None` for a key that Kafka does not have, so that a client cannot invent labels.
-    pub fn of(&self, api: ApiKey) -> Option<&Histogram> {
-        self.0.get(usize::try_from(api.0).ok()?)
-    }
-}
-
-impl Histogram {
-    pub fn count(&self) -> u64 {
-        self.buckets.iter().map(Counter::get).sum()
-    }
-
-    pub fn merge(&self, other: &Histogram) {
-        self.buckets.iter().zip(&other.buckets).for_each(|(own, other)| own.add(other.get()));
-        self.sum_us.add(other.sum_us.get());
     }
 }

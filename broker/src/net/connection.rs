@@ -18,10 +18,12 @@ use super::link::Link;
 use super::migration::{Cargo, Luggage};
 use super::peers::Caller;
 use super::pipeline::Pipeline;
+use super::stopwatch::Start;
 use super::traffic::Traffic;
 use super::watchdog::{self, Activity};
 use super::{Login, Network, login};
 use crate::api::{Client, Entrance, Refusal, Sessions, Started};
+use crate::metrics::Dropped;
 use crate::quota::Account;
 
 /// A connection has one barrier at a time, and one as small as this counts as part of the connection.
@@ -61,6 +63,22 @@ pub(super) enum Closed {
     BadHello,
 }
 
+impl Closed {
+    /// `None` unless the broker has ended it.
+    fn as_dropped(&self) -> Option<Dropped> {
+        match self {
+            Closed::Io(error) if error.kind() == io::ErrorKind::PermissionDenied => Some(Dropped::Login),
+            Closed::ByClient | Closed::Io(_) | Closed::Moving(_) | Closed::Switching(_) => None,
+            Closed::Idle => Some(Dropped::Idle),
+            Closed::SlowLogin | Closed::Refused(Refusal::Login(_) | Refusal::TooEarly(_)) => Some(Dropped::Login),
+            Closed::Refused(Refusal::UnansweredFailure) => Some(Dropped::FailedProduce),
+            Closed::Refused(_) | Closed::BadSize { .. } | Closed::BadHello => Some(Dropped::BadRequest),
+            Closed::ListenerFull | Closed::NoMemory => Some(Dropped::NoRoom),
+            Closed::Hoarding | Closed::NotReading(_) => Some(Dropped::Stalled),
+        }
+    }
+}
+
 /// How a connection has come to this shard.
 pub(super) enum Arrival {
     New(Newcomer),
@@ -86,6 +104,7 @@ pub(super) async fn serve(
     };
     let client = Rc::new(client);
     let reason = converse(network, link, &mut frames, &client, &activity, newcomer).await;
+    reason.as_dropped().into_iter().for_each(|why| network.counters.dropped(why));
     match reason {
         Closed::Moving(to) => {
             tracing::debug!("moving the connection from {address}: {reason}");
@@ -118,6 +137,8 @@ fn stranger(network: &Network, listener: Entrance, address: SocketAddr) -> Clien
         security: network.security.clone(),
         quota: Account::new(network.ledger.clone()),
         fetch_sessions: Sessions::new(network.session_slots.clone()),
+        id: Default::default(),
+        waits: Default::default(),
     }
 }
 
@@ -144,7 +165,7 @@ async fn converse(
         std::future::pending().await
     };
     let answer = async {
-        let Err(reason) = send_replies(network, link, &pipeline, activity).await;
+        let Err(reason) = send_replies(network, link, client, &pipeline, activity).await;
         // Dropping a socket with bytes on loan resets it, and the end of the last reply would be lost.
         link.socket.all_repaid().await;
         reason
@@ -180,17 +201,18 @@ async fn read_requests(
             shard.metadata.catch_up().await;
         }
         let read_at = network.now();
+        let start = pipeline.stopwatch.start(frames.received_at(), read_at);
         place.note_request(read_at);
         let frame_bytes = request.len();
         let started = login::start(shard, client, request, &pipeline.replies, read_at)?;
         let size_bytes = frame_bytes + started.working_bytes;
         if !started.is_barrier() {
             credit.charge(started.working_bytes);
-            pipeline.push(started, read_at, Some(credit));
+            pipeline.push(started, start, Some(credit));
         } else if size_bytes <= SMALL_BARRIER_BYTES {
-            pipeline.push(started, read_at, None);
+            pipeline.push(started, start, None);
         } else {
-            Box::pin(run_large_barrier(network, pipeline, started, credit, size_bytes)).await?;
+            Box::pin(run_large_barrier(network, pipeline, started, start, credit, size_bytes)).await?;
         }
     }
 }
@@ -201,6 +223,7 @@ async fn sit_out_throttling(network: &Network, client: &Client, pipeline: &Pipel
     if let Some(pause) = client.quota.take_pause(network.now()) {
         network.counters.throttled(pause);
         network.shard.env.runtime.sleep(pause).await;
+        pipeline.stopwatch.excuse_until(network.now());
     }
 }
 
@@ -209,14 +232,15 @@ async fn run_large_barrier(
     network: &Network,
     pipeline: &Pipeline,
     started: Started,
+    start: Start,
     mut reading: Credit,
     size_bytes: usize,
 ) -> Result<(), Closed> {
-    let (read_at, mut running) = (network.now(), network.barriers.charge(0));
+    let mut running = network.barriers.charge(0);
     reading.charge(started.working_bytes);
     running.grow(size_bytes).await;
     drop(reading);
-    pipeline.push(started, read_at, Some(running));
+    pipeline.push(started, Start { read_at: network.now(), ..start }, Some(running));
     let impatience = pin!(network.impatience(&network.barriers));
     if let Either::Right(_) = select(pin!(pipeline.room(network)), impatience).await {
         pipeline.abandon();
@@ -228,12 +252,13 @@ async fn run_large_barrier(
 async fn send_replies(
     network: &Network,
     link: &Link,
+    client: &Client,
     pipeline: &Pipeline,
     activity: &Activity,
 ) -> Result<Never, Closed> {
     let mut parts = Vec::new();
     loop {
-        pipeline.next_replies(network, &mut parts).await?;
+        pipeline.next_replies(network, client, &mut parts).await?;
         activity.moved_bytes();
         activity.sending.set(true);
         while !parts.is_empty() {
@@ -243,5 +268,6 @@ async fn send_replies(
             activity.moved_bytes();
         }
         activity.sending.set(false);
+        pipeline.stopwatch.sent(network, client);
     }
 }

@@ -4,6 +4,7 @@
 //! too large for that buffer gets a buffer of its own, and is read no further while the budget has no room for that.
 
 use std::pin::pin;
+use std::time::Duration;
 
 use bobbin_shard::Credit;
 use bobbin_shard::wire::Hello;
@@ -39,12 +40,19 @@ pub(super) struct Frames<'a> {
     window_credit: Option<Credit>,
     /// A connection that has not been let in keeps its first buffer.
     may_widen: bool,
+    received_at: Duration,
 }
 
 impl<'a> Frames<'a> {
     pub fn new(network: &'a Network, link: &'a Link, activity: &'a Activity) -> Frames<'a> {
         let (buffer, window_bytes) = (BytesMut::new(), FIRST_WINDOW_BYTES);
-        Frames { network, link, activity, buffer, window_bytes, window_credit: None, may_widen: false }
+        let received_at = network.reactor.turned_at();
+        Frames { network, link, activity, buffer, window_bytes, window_credit: None, may_widen: false, received_at }
+    }
+
+    /// When the end of the latest request reached this shard.
+    pub fn received_at(&self) -> Duration {
+        self.received_at
     }
 
     pub fn allow_widening(&mut self) {
@@ -181,6 +189,7 @@ impl<'a> Frames<'a> {
 
     fn received(&mut self, bytes: usize) {
         self.activity.moved_bytes();
+        self.received_at = self.network.reactor.turned_at();
         self.network.counters.received_bytes.add(bytes as u64);
         if bytes > self.window_bytes / 2
             && self.window_bytes < MAX_WINDOW_BYTES

@@ -14,6 +14,7 @@ mod login;
 mod migration;
 mod peers;
 mod pipeline;
+mod stopwatch;
 mod tls;
 mod traffic;
 mod watchdog;
@@ -44,7 +45,7 @@ use tls::{Session, Supplies};
 pub(crate) use traffic::Traffic;
 
 use crate::api::SessionSlots;
-use crate::metrics::{Counters, Snapshot};
+use crate::metrics::{Counters, Pulse, Snapshot};
 use crate::quota::Ledger;
 use crate::reactor::Reactor;
 use crate::security::Security;
@@ -178,8 +179,12 @@ impl Network {
         self.closed.until(|| (self.open_connections.get() == 0).then_some(())).await;
     }
 
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot::take(&self.counters, &self.peers.counters, &self.shard, self.reactor.stats())
+    pub async fn snapshot(&self) -> Snapshot {
+        Snapshot::take(&self.counters, &self.peers.counters, &self.shard, &self.reactor).await
+    }
+
+    pub fn pulse(&self) -> Pulse {
+        Pulse::take(&self.counters, &self.shard, &self.reactor)
     }
 
     /// Resolves when the holder of a credit has had its time, and another connection is waiting for `budget`.

@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use bobbin_protocol::Writer;
 use bobbin_shard::Credit;
@@ -14,7 +13,8 @@ use bytes::Bytes;
 
 use super::Network;
 use super::connection::Closed;
-use crate::api::Started;
+use super::stopwatch::{Start, Stopwatch};
+use crate::api::{Client, Started};
 
 /// Idempotent clients keep five requests in flight. Others send as many as they can, and this many fill a journal write.
 const MAX_IN_FLIGHT: usize = 256;
@@ -24,6 +24,7 @@ const GATHER_BYTES: usize = 64 << 10;
 #[derive(Default)]
 pub(super) struct Pipeline {
     pub replies: Rc<RefCell<Writer>>,
+    pub stopwatch: Stopwatch,
     in_flight: RefCell<VecDeque<InFlight>>,
     /// Why no more requests will come, once that is so.
     end: Cell<Option<Closed>>,
@@ -34,7 +35,7 @@ pub(super) struct Pipeline {
 
 struct InFlight {
     request: Started,
-    read_at: Duration,
+    start: Start,
     _credit: Option<Credit>,
 }
 
@@ -50,9 +51,9 @@ impl Pipeline {
         self.shrunk.until(has_room).await;
     }
 
-    pub fn push(&self, request: Started, read_at: Duration, credit: Option<Credit>) {
+    pub fn push(&self, request: Started, start: Start, credit: Option<Credit>) {
         if !self.abandoned.get() {
-            self.in_flight.borrow_mut().push_back(InFlight { request, read_at, _credit: credit });
+            self.in_flight.borrow_mut().push_back(InFlight { request, start, _credit: credit });
         }
     }
 
@@ -75,13 +76,14 @@ impl Pipeline {
     /// Waits for at least one reply, and moves all that are ready to `parts`.
     ///
     /// [`Pipeline::push`] and [`Pipeline::end`] wake nobody: the task that calls them must poll this afterwards.
-    pub async fn next_replies(&self, network: &Network, parts: &mut Vec<Bytes>) -> Result<(), Closed> {
+    pub async fn next_replies(&self, network: &Network, client: &Client, parts: &mut Vec<Bytes>) -> Result<(), Closed> {
         poll_fn(|cx| {
-            self.answer_ready(network, cx);
+            self.answer_ready(network, client, cx);
             if !self.replies.borrow().is_empty() {
                 self.replies.borrow_mut().drain_into(parts);
                 return Poll::Ready(Ok(()));
             }
+            self.stopwatch.needed_no_reply(network, client);
             if self.in_flight.borrow().is_empty()
                 && let Some(reason) = self.end.take()
             {
@@ -92,15 +94,18 @@ impl Pipeline {
         .await
     }
 
-    fn answer_ready(&self, network: &Network, cx: &mut Context<'_>) {
+    fn answer_ready(&self, network: &Network, client: &Client, cx: &mut Context<'_>) {
         let mut in_flight = self.in_flight.borrow_mut();
         let mut now = None;
         while self.replies.borrow().len() < GATHER_BYTES
             && let Some(first) = in_flight.front_mut()
             && let Poll::Ready(outcome) = first.request.answering.as_mut().poll(cx)
         {
+            // Produces have done their work by now, and can share a reading of the clock.
+            now.take_if(|_| first.request.is_barrier());
             let now = *now.get_or_insert_with(|| network.now());
-            network.counters.request(first.request.key, now.saturating_sub(first.read_at));
+            let timing = self.stopwatch.answered(&first.request, first.start, now, client.waits.take());
+            network.counters.requests.answered(&timing, &self.replies.borrow_mut().take_errors());
             in_flight.pop_front();
             self.shrunk.notify();
             if let Err(refusal) = outcome {

@@ -17,6 +17,7 @@ use super::executor::Queues;
 use super::ring::Ring;
 use super::tasks::Tasks;
 use super::timers::{Timers, now};
+use super::usage::{Timesheet, Turn};
 use super::{ReactorError, Stats};
 
 /// How long tasks that keep waking each other may hold back the operations that they have queued.
@@ -48,12 +49,13 @@ pub(super) struct Driver {
     pub ring: Rc<Ring>,
     pub side_thread: SideThread,
     pub busy_poll: Rc<BusyPoll>,
+    pub timesheet: Timesheet,
+    pub started_ms: i64,
     door: Arc<Door>,
     tasks: Rc<Tasks>,
     timers: Rc<Timers>,
     turns: Rc<Turns>,
     rng: RefCell<Rng>,
-    idle: Cell<Duration>,
 }
 
 impl Driver {
@@ -72,12 +74,13 @@ impl Driver {
             timers: Rc::default(),
             turns: Rc::default(),
             rng: RefCell::new(Rng::with_seed(seed)),
-            idle: Cell::default(),
+            timesheet: Timesheet::new(now()),
+            started_ms: wall_clock_ms(),
         })
     }
 
     pub fn stats(&self) -> Stats {
-        Stats { enters: self.ring.enters(), idle: self.idle.get(), zero_copy: self.ring.loans.stats() }
+        Stats { enters: self.ring.enters(), usage: self.timesheet.usage(), zero_copy: self.ring.loans.stats() }
     }
 
     pub async fn run<T: 'static>(&self, queues: Queues, main: impl Future<Output = T> + 'static) -> T {
@@ -135,9 +138,12 @@ impl Driver {
             self.ring.submit();
         }
         let after = now();
-        if slept {
-            self.idle.update(|idle| idle + (after - before));
-        }
+        let turn = match (slept, is_idle && worked_at <= self.timesheet.turned_at()) {
+            (true, _) => Turn::Slept,
+            (false, true) => Turn::Spun,
+            (false, false) => Turn::Submitted,
+        };
+        self.timesheet.note(turn, before, after);
         self.ring.reap();
         self.timers.fire(after);
         self.turns.count.update(|count| count + 1);
@@ -161,13 +167,17 @@ impl Driver {
     }
 }
 
+fn wall_clock_ms() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+}
+
 impl Runtime for Driver {
     fn now(&self) -> Duration {
         now()
     }
 
     fn wall_clock_ms(&self) -> i64 {
-        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+        wall_clock_ms()
     }
 
     fn sleep_until(&self, deadline: Duration) -> LocalFuture<()> {

@@ -21,6 +21,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod usage;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -40,6 +41,7 @@ pub use mailbox::{Inbox, Mailbox, Sender, mailbox};
 pub use names::Names;
 pub use socket::{Listener, Socket};
 pub(crate) use syscalls::consume;
+use usage::Usage;
 
 /// How to run a shard.
 #[derive(Clone, Debug, Default)]
@@ -57,8 +59,7 @@ pub struct Options {
 pub struct Stats {
     /// Calls of `io_uring_enter`.
     pub enters: u64,
-    /// Time in the calls that were allowed to sleep.
-    pub idle: Duration,
+    pub usage: Usage,
     pub zero_copy: ZeroCopyStats,
 }
 
@@ -93,6 +94,16 @@ impl Reactor {
 
     pub fn stats(&self) -> Stats {
         self.driver.stats()
+    }
+
+    /// When the shard last took finished I/O from the kernel. It reads no clock.
+    pub fn turned_at(&self) -> Duration {
+        self.driver.timesheet.turned_at()
+    }
+
+    /// By the wall clock.
+    pub fn started_ms(&self) -> i64 {
+        self.driver.started_ms
     }
 }
 

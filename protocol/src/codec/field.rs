@@ -86,7 +86,18 @@ fixed_width! {
     i64: i64::from_be_bytes, i64::to_be_bytes;
     f64: f64::from_be_bytes, f64::to_be_bytes;
     Uuid: Uuid, |Uuid(bytes)| bytes;
-    ErrorCode: |bytes| ErrorCode(i16::from_be_bytes(bytes)), |ErrorCode(code)| code.to_be_bytes();
+}
+
+impl Field for ErrorCode {
+    #[inline]
+    fn read(reader: &mut Reader, format: Format) -> Result<Self, DecodeError> {
+        i16::read(reader, format).map(ErrorCode)
+    }
+
+    #[inline]
+    fn write(&self, writer: &mut Writer, _: Format) {
+        writer.error_code(*self);
+    }
 }
 
 /// For types whose null is a negative length: the plain encoding is the nullable one, less null.

@@ -3,7 +3,7 @@
 use bytes::{Bytes, BytesMut};
 
 use super::MAX_STRING_BYTES;
-use crate::Records;
+use crate::{ErrorCode, Records};
 
 /// A buffer that has held more than this is not reused, so that one large reply does not cost an idle connection.
 const MAX_REUSED_BYTES: usize = 64 << 10;
@@ -15,6 +15,8 @@ pub struct Writer {
     /// Each part belongs at the given position of `buffer`.
     shared: Vec<(usize, Bytes)>,
     shared_bytes: usize,
+    /// Each once. Noting them on the way spares whoever counts errors a second walk over every reply.
+    errors: Vec<ErrorCode>,
 }
 
 macro_rules! integers {
@@ -63,6 +65,12 @@ impl Writer {
         Records::from(parts).into_bytes()
     }
 
+    /// The distinct errors that were written since the last call.
+    #[inline]
+    pub fn take_errors(&mut self) -> Vec<ErrorCode> {
+        std::mem::take(&mut self.errors)
+    }
+
     fn take_buffer(&mut self) -> Bytes {
         if self.buffer.len() > MAX_REUSED_BYTES { std::mem::take(&mut self.buffer) } else { self.buffer.split() }
             .freeze()
@@ -82,6 +90,21 @@ impl Writer {
             value >>= 7;
         }
         self.raw(&[value as u8]);
+    }
+
+    #[inline]
+    pub(crate) fn error_code(&mut self, code: ErrorCode) {
+        self.i16(code.0);
+        if code.is_error() {
+            self.note_error(code);
+        }
+    }
+
+    #[cold]
+    fn note_error(&mut self, code: ErrorCode) {
+        if !self.errors.contains(&code) {
+            self.errors.push(code);
+        }
     }
 
     /// The length before bytes or an array; `None` is null.

@@ -135,6 +135,7 @@ impl Committer {
         }
         let written = if is_fsync { Written::Durably } else { Written::ToKernel };
         file.handle.write(file.position, vec![charge.share(buffer)], written).await?;
+        shared.count(|stats| stats.journal_write_times.add(shared.runtime().now() - now));
         file.position += size_bytes;
         self.note_written(file, size_bytes, has_entries.then_some(now + sync_within));
         if !is_fsync && sync_within.is_zero() {

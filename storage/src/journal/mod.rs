@@ -234,7 +234,9 @@ impl Journal {
             (std::mem::take(&mut syncing.files), syncing.written, syncing.bytes)
         };
         for file in files {
+            let (shared, began) = (&self.dir.shared, self.dir.shared.runtime().now());
             file.sync().await.inspect_err(|error| self.dir.fail(error))?;
+            shared.count(|stats| stats.journal_sync_times.add(shared.runtime().now() - began));
         }
         let mut syncing = self.syncing.borrow_mut();
         syncing.synced = syncing.synced.max(written);

@@ -28,16 +28,16 @@ pub struct Glance {
     pub timestamp: i64,
 }
 
-pub(super) fn cached(log: &Replica, from: Offset, below: Offset) -> Option<Glance> {
+pub(super) fn cached(log: &Replica, from: Offset) -> Option<Glance> {
     check(log, from).ok()?;
-    let glance = first_shown(from, cached_headers(log, from, below), &[])?;
+    let glance = first_shown(from, cached_headers(log, from), &[])?;
     (!aborts::may_overlap(&log.state.borrow().contents, from, glance.offset + 1)).then_some(glance)
 }
 
-pub(super) async fn anywhere(log: &Rc<Replica>, from: Offset, below: Offset) -> Result<Glance, LogError> {
+pub(super) async fn anywhere(log: &Rc<Replica>, from: Offset) -> Result<Glance, LogError> {
     undisturbed(log, async || {
         check(log, from)?;
-        let mut headers: Vec<_> = cached_headers(log, from, below).collect();
+        let mut headers: Vec<_> = cached_headers(log, from).collect();
         if headers.is_empty() {
             headers = stored_headers(log, from).await?;
         }
@@ -71,14 +71,15 @@ fn first_shown(from: Offset, headers: impl IntoIterator<Item = BatchHeader>, abo
     passed
 }
 
-fn cached_headers(log: &Replica, mut from: Offset, below: Offset) -> impl Iterator<Item = BatchHeader> {
+fn cached_headers(log: &Replica, mut from: Offset) -> impl Iterator<Item = BatchHeader> {
     let next = move || {
         let state = log.state.borrow();
         // The cache may still have what the cleaner removed.
-        if from >= below || state.contents.segment_of(from).is_cleaned {
+        if from < state.contents.active().base && state.contents.segment_of(from).is_cleaned {
             return None;
         }
-        let (request, mut parts) = (ReadRequest { from, below, max_bytes: 0, at_least_one: true }, Vec::new());
+        let request = ReadRequest { from, below: state.contents.end, max_bytes: 0, at_least_one: true };
+        let mut parts = Vec::new();
         state.tail.read(&request, &log.shared().memory, &mut parts)?;
         let head: Vec<u8> = parts.iter().flatten().take(HEADER_BYTES).copied().collect();
         BatchHeader::parse(&head).ok().inspect(|header| from = header.last_offset() + 1)

@@ -187,13 +187,13 @@ impl Log {
     }
 
     /// What [`Log::glance`] would give, unless that takes the disk or is an error.
-    pub fn glance_cached(&self, from: Offset, below: Offset) -> Option<Glance> {
-        glance::cached(&self.0, from, below)
+    pub fn glance_cached(&self, from: Offset) -> Option<Glance> {
+        glance::cached(&self.0, from)
     }
 
-    /// Looks a short way on from `from` for records that every consumer is shown. `from` must be under `below`.
-    pub async fn glance(&self, from: Offset, below: Offset) -> Result<Glance, LogError> {
-        self.in_own_task(async move |log| glance::anywhere(&log, from, below).await).await
+    /// Looks a short way on from `from` for records that every consumer is shown, once they are committed.
+    pub async fn glance(&self, from: Offset) -> Result<Glance, LogError> {
+        self.in_own_task(async move |log| glance::anywhere(&log, from).await).await
     }
 
     /// The first record under `below` whose timestamp is at least `timestamp`.

@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use ballast::Ballast;
 pub(crate) use patient::PatientDisk;
 
-use crate::env::Signal;
+use crate::env::{Signal, Space};
 use crate::error::LogError;
 
 /// What a log's checkpoint takes beyond its records: a folder, the file, its draft, an index and a part of a block.
@@ -52,6 +52,7 @@ pub(crate) struct Room {
     root: PathBuf,
     ballast: Ballast,
     is_full: Cell<bool>,
+    space: Cell<Option<Space>>,
     /// Everything that was ever charged. The limits below are readings of this clock.
     spent_bytes: Cell<i64>,
     measure_at_bytes: Cell<i64>,
@@ -70,6 +71,7 @@ impl Room {
             root: root.to_owned(),
             ballast: Ballast::new(root, shard),
             is_full: Cell::new(false),
+            space: Cell::new(None),
             spent_bytes: Cell::new(0),
             measure_at_bytes: Cell::new(i64::MAX),
             client_limit_bytes: Cell::new(i64::MAX),
@@ -82,6 +84,11 @@ impl Room {
 
     pub fn is_full(&self) -> bool {
         self.is_full.get()
+    }
+
+    /// As it was last measured.
+    pub fn space(&self) -> Option<Space> {
+        self.space.get()
     }
 
     /// Whether some operation waits for space.

@@ -66,6 +66,7 @@ impl Watch {
         // Taken first, so that what is written meanwhile counts twice rather than not at all.
         let (spent_bytes, owed_bytes) = (room.spent_bytes.get(), owed_bytes(&dir));
         let space = dir.shared.files.0.disk.space(&dir.root).await.doing("measure", &dir.root)?;
+        room.space.set(Some(space));
         let shards = u64::from(dir.shared.config.shard_count.max(1));
         let reserve_bytes = reserve_bytes(space.total_bytes);
         let share_above = |bytes: u64| (signed(space.free_bytes) - signed(bytes)) / shards as i64 - signed(owed_bytes);

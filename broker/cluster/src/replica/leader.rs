@@ -160,6 +160,10 @@ impl Leader {
         self.in_sync_count() >= self.min_in_sync
     }
 
+    pub fn min_in_sync(&self) -> usize {
+        self.min_in_sync
+    }
+
     /// The leader included.
     pub fn in_sync_count(&self) -> usize {
         1 + self.followers.iter().filter(|follower| follower.is_in_sync).count()
@@ -183,6 +187,11 @@ impl Leader {
     pub fn follower_ends(&self) -> impl Iterator<Item = (NodeId, Offset)> {
         let in_sync = self.followers.iter().filter(|follower| follower.is_in_sync);
         in_sync.filter_map(|follower| Some((follower.node, follower.progress.acked?)))
+    }
+
+    /// How far each follower is known to be, whether or not it is in sync.
+    pub fn acknowledgements(&self) -> impl Iterator<Item = (NodeId, Option<Offset>)> {
+        self.followers.iter().map(|follower| (follower.node, follower.progress.acked))
     }
 
     /// The followers that ought to be sending acknowledgements for a log that ends at `end`.

@@ -254,8 +254,9 @@ impl Coordinator {
             Phase::Empty | Phase::Ended { .. } => Some(due_at(now, next.updated_ms, self.config.id_expiration_ms)),
             Phase::Ending { is_commit } => {
                 let partitions = next.partitions.iter().cloned().collect();
-                let reply =
-                    Ending { id: id.clone(), producer: next.producer, is_commit, is_v2: next.is_v2, partitions };
+                let is_timed_out = !is_commit && entry.due_at.is_some_and(|at| at <= now.monotonic);
+                let (producer, is_v2) = (next.producer, next.is_v2);
+                let reply = Ending { id: id.clone(), producer, is_commit, is_timed_out, is_v2, partitions };
                 self.work.push(Work::Markers(Held { reply, after: entry.last_write }));
                 None
             }

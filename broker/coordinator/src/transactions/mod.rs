@@ -80,6 +80,8 @@ pub struct Ending {
     pub id: Str,
     pub producer: ProducerRef,
     pub is_commit: bool,
+    /// Whether it was aborted after its time had run out. The log does not keep this.
+    pub is_timed_out: bool,
     /// Whether the epoch is one above that of the transaction's records.
     pub is_v2: bool,
     pub partitions: Vec<(Str, i32)>,

@@ -47,7 +47,19 @@ pub struct Controller {
     producer_ids: RefCell<Range<i64>>,
 }
 
+/// A node's sessions with active controllers, itself included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sessions {
+    pub is_open: bool,
+    pub begun: u64,
+}
+
 impl Controller {
+    /// On the first shard.
+    pub fn sessions(&self) -> Sessions {
+        self.member.sessions.get()
+    }
+
     /// On the first shard: whether this node is the active controller.
     pub fn is_active(&self) -> bool {
         self.service().is_some()

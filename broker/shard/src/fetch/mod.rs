@@ -58,6 +58,8 @@ pub struct Found {
     pub diverges_at: Option<(LeaderEpoch, Offset)>,
     /// The id of the broker that the consumer is to read from instead (KIP-392).
     pub nearer_broker: Option<i32>,
+    /// Zero if the records came from the tail cache.
+    pub disk_time: Duration,
 }
 
 pub type Answer = Result<Found, PartitionError>;
@@ -91,6 +93,11 @@ struct Share {
 
 /// Answers each of `wants`, in order. Earlier ones come first when the byte limit is short.
 pub async fn read(shard: &Rc<Shard>, wants: &[Want], limits: Limits) -> Vec<Answer> {
+    read_timed(shard, wants, limits).await.0
+}
+
+/// As [`read`], with how long it waited for records to come.
+pub async fn read_timed(shard: &Rc<Shard>, wants: &[Want], limits: Limits) -> (Vec<Answer>, Duration) {
     let shares =
         by_shard(wants.iter().map(|want| (want.route.shard, *want))).into_iter().map(|(owner, wants)| async move {
             let wants: Arc<[Want]> = wants.into();
@@ -98,23 +105,26 @@ pub async fn read(shard: &Rc<Shard>, wants: &[Want], limits: Limits) -> Vec<Answ
             let answers = shard.peers.call(owner, move |there| owner::read(there, asked, limits)).await;
             Share { owner, wants, answers }
         });
-    let mut shares = join_all(shares).await;
+    let (mut shares, mut parked) = (join_all(shares).await, Duration::ZERO);
     if !limits.max_wait.is_zero() && !is_enough(&shares, limits) {
-        wait(shard, &mut shares, limits).await;
+        let since = shard.env.runtime.now();
+        wait(shard, &mut shares, limits, since.saturating_add(limits.max_wait)).await;
+        parked = shard.env.runtime.now() - since;
     }
     let answers = merge(wants, shares, limits.max_bytes);
     for (want, answer) in wants.iter().zip(&answers) {
-        shard.peers.note_records(want.route.shard, answer.as_ref().map_or(0, Found::size_bytes));
+        let size_bytes = answer.as_ref().map_or(0, Found::size_bytes);
+        shard.peers.note_records(want.route.shard, size_bytes);
+        shard.partitions.note_fetched(size_bytes);
     }
-    answers
+    (answers, parked)
 }
 
 /// Reads each share again whenever one of its partitions changes, until there is enough or time is up.
-async fn wait(shard: &Rc<Shard>, shares: &mut [Share], limits: Limits) {
-    let mut timeout = shard.env.runtime.sleep(limits.max_wait);
+async fn wait(shard: &Rc<Shard>, shares: &mut [Share], limits: Limits, deadline: Duration) {
+    let mut timeout = shard.env.runtime.sleep_until(deadline);
     let watch = |at: usize, share: &Share| -> LocalFuture<(usize, Vec<Answer>)> {
-        let bounds = |answer: &Answer| answer.as_ref().ok().map(|found| (found.log_start, found.high_watermark));
-        let seen = share.answers.iter().map(bounds).collect();
+        let seen = share.answers.iter().map(|answer| answer.as_ref().ok().map(parked::Seen::of)).collect();
         let changed = parked::read_after_change(shard, share.owner, share.wants.clone(), seen, limits);
         Box::pin(async move { (at, changed.await) })
     };

@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bobbin_protocol::{LeaderEpoch, Offset};
-use bobbin_storage::{LogError, ReadRequest};
+use bobbin_storage::{Log, LogError, ReadRequest};
 
 use super::{Answer, Found, Limits, Want};
 use crate::{Partition, PartitionError, Shard, batches};
@@ -33,6 +34,7 @@ async fn read_one(shard: &Shard, want: &Want, left: Limits, first: bool) -> Answ
         aborted: Vec::new(),
         diverges_at: divergence(&partition, want)?,
         nearer_broker: None,
+        disk_time: Duration::ZERO,
     };
     if want.offset < found.log_start || (found.diverges_at.is_none() && want.offset > log.end_offset()) {
         return Err(LogError::OutOfRange.into());
@@ -42,16 +44,29 @@ async fn read_one(shard: &Shard, want: &Want, left: Limits, first: bool) -> Answ
         return Ok(found);
     }
     let request = ReadRequest { from: want.offset, below, max_bytes, at_least_one: first };
-    if left.is_read_committed && log.may_have_aborted(want.offset, below) {
-        (found.records, found.aborted) = Box::pin(log.read_with_aborted(&request, batches::end_offset)).await?;
-        return Ok(found);
-    }
-    found.records = match log.read_cached(&request) {
-        Some(records) => records,
+    let wants_aborted = left.is_read_committed && log.may_have_aborted(want.offset, below);
+    if wants_aborted || !log.read_cached_into(&request, &mut found.records) {
         // Boxed, because its state is large and most fetches never come here.
-        None => Box::pin(log.read(&request)).await?,
-    };
+        Box::pin(read_slowly(shard, log, &request, wants_aborted, &mut found)).await?;
+    }
+    partition.fetched.add(found.size_bytes());
     Ok(found)
+}
+
+async fn read_slowly(
+    shard: &Shard,
+    log: &Log,
+    request: &ReadRequest,
+    wants_aborted: bool,
+    found: &mut Found,
+) -> Result<(), LogError> {
+    let began = shard.env.runtime.now();
+    (found.records, found.aborted) = match wants_aborted {
+        true => log.read_with_aborted(request, batches::end_offset).await?,
+        false => (log.read(request).await?, Vec::new()),
+    };
+    found.disk_time = shard.env.runtime.now() - began;
+    Ok(())
 }
 
 fn divergence(partition: &Partition, want: &Want) -> Result<Option<(LeaderEpoch, Offset)>, PartitionError> {

@@ -86,7 +86,9 @@ pub(crate) fn admit(
         let max_decompressed_bytes = (records.len() * PROMPT_INFLATION).min(PROMPT_DECOMPRESSED_MAX_BYTES);
         match validate(shard, records.clone(), &Rules { max_decompressed_bytes, ..rules }, origin) {
             Err(error) if error.code() == ErrorCode::MESSAGE_TOO_LARGE => is_slow = true,
-            valid => return Admission::Decided(valid.and_then(|valid| append(partition, &valid, permit.as_deref()))),
+            valid => {
+                return Admission::Decided(valid.and_then(|valid| append(shard, partition, &valid, permit.as_deref())));
+            }
         }
     }
     let (outcome, receiver) = oneshot::channel();
@@ -106,7 +108,7 @@ async fn drain(shard: Rc<Shard>, partition: Rc<Partition>) {
         // The client may have gone, and its batch counts all the same.
         let _ = next.outcome.send(valid.and_then(|valid| {
             check(&partition, next.origin)?;
-            append(&partition, &valid, next.permit.as_deref())
+            append(&shard, &partition, &valid, next.permit.as_deref())
         }));
         if partition.backlog.0.borrow().is_empty() {
             return;
@@ -115,14 +117,19 @@ async fn drain(shard: Rc<Shard>, partition: Rc<Partition>) {
     }
 }
 
-fn append(partition: &Partition, valid: &Valid, permit: Option<&Permit>) -> Outcome {
+fn append(shard: &Shard, partition: &Partition, valid: &Valid, permit: Option<&Permit>) -> Outcome {
     if valid.header.is_transactional() {
         // Its request named no transactional id.
         let permit =
             permit.ok_or(PartitionError::Transaction(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, None))?;
         permit.check_batch(valid.header.base_sequence)?;
     }
-    partition.append(&valid.bytes)
+    let appended = partition.append(&valid.bytes)?;
+    if !appended.repeat {
+        partition.produced.add(valid.bytes.len());
+        shard.partitions.note_produced((appended.end_offset - appended.base_offset) as u64, valid.bytes.len());
+    }
+    Ok(appended)
 }
 
 fn check(partition: &Partition, origin: Origin) -> Result<(), PartitionError> {

@@ -1,14 +1,17 @@
 //! The replicas that one shard holds, kept in step with the metadata image and with the disk.
 
 mod admission;
+mod census;
 mod error;
+mod load;
 mod offline;
 mod partition;
 mod placement;
 mod transit;
 mod watch;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
@@ -19,7 +22,9 @@ use bobbin_storage::{LogError, Store};
 use rustc_hash::FxHashMap;
 
 pub(crate) use admission::{Admission, Origin, Outcome, admit};
+pub use census::{Census, FollowerLag, Hottest};
 pub use error::PartitionError;
+pub use load::Flow;
 pub use partition::Partition;
 pub(crate) use placement::{Editing, apply, missing, note_repaired, prepare, set_aside_if_replaced};
 pub(crate) use watch::{Alarm, Watch};
@@ -32,6 +37,8 @@ use crate::{Route, Shard, replication};
 pub struct Partitions {
     store: OnceCell<Store>,
     held: RefCell<FxHashMap<PartitionId, Held>>,
+    /// The keys of `held`, in an order in which a walk can pause and go on.
+    roster: RefCell<BTreeSet<PartitionId>>,
     /// What `held` follows. It is ahead of the image that requests are routed by while that is being published.
     image: RefCell<Arc<Image>>,
     offline: offline::Offline,
@@ -39,6 +46,8 @@ pub struct Partitions {
     repaired: RefCell<Vec<(PartitionId, u64)>>,
     pub(crate) transit: transit::Transit,
     pub(crate) parked: Parked,
+    flow: Cell<Flow>,
+    window: load::Window,
 }
 
 struct Held {
@@ -86,9 +95,20 @@ impl Partitions {
         self.held.borrow().len()
     }
 
-    /// How many replicas cannot be served because of their disk.
-    pub fn offline_count(&self) -> usize {
-        self.held.borrow().values().filter(|held| held.failure().is_some()).count()
+    pub fn flow(&self) -> Flow {
+        self.flow.get()
+    }
+
+    #[inline]
+    pub(crate) fn note_fetched(&self, bytes: usize) {
+        self.flow.update(|flow| Flow { fetched_bytes: flow.fetched_bytes + bytes as u64, ..flow });
+    }
+
+    #[inline]
+    fn note_produced(&self, records: u64, bytes: usize) {
+        let (produced_records, produced_bytes) =
+            (self.flow().produced_records + records, self.flow().produced_bytes + bytes as u64);
+        self.flow.update(|flow| Flow { produced_records, produced_bytes, ..flow });
     }
 
     /// This shard's storage, once it has started.
@@ -133,9 +153,9 @@ async fn acknowledge(shard: Rc<Shard>, store: Store) {
         if moved.is_empty() {
             return;
         }
-        let mut failed = Vec::new();
+        let (mut failed, now) = (Vec::new(), shard.env.runtime.now());
         for partition in moved.drain(..).filter_map(|id| shard.partitions.get(id)) {
-            partition.log_moved(&shard);
+            partition.log_moved(&shard, now);
             if partition.log().failure().is_some() {
                 partition.wake();
                 failed.push(partition.id());

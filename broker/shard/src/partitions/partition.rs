@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell, RefMut};
 use std::fmt;
 use std::rc::Rc;
+use std::time::Duration;
 
 use bobbin_cluster::replica::Span;
 use bobbin_cluster::{Image, Topic, is_internal_topic};
@@ -13,6 +14,7 @@ use bobbin_storage::{Appended, Compaction, Log, LogConfig, LogSpec, Retention};
 use slab::Slab;
 
 use super::admission::Backlog;
+use super::load::Odometer;
 use super::{Alarm, PartitionError};
 use crate::Shard;
 use crate::replication::{Following, Leading};
@@ -24,7 +26,7 @@ pub struct Partition {
     topic_name: Str,
     term: Term,
     /// The log's end when this took it over.
-    epoch_start: Offset,
+    pub(super) epoch_start: Offset,
     log: Log,
     settings: RefCell<Rc<TopicSettings>>,
     role: RefCell<Role>,
@@ -37,6 +39,8 @@ pub struct Partition {
     /// Parked fetches wait here, each with one alarm for all its partitions.
     pub(super) alarms: RefCell<Slab<Rc<Alarm>>>,
     pub(super) backlog: Backlog,
+    pub(super) produced: Odometer,
+    pub(crate) fetched: Odometer,
 }
 
 /// What stays the same for the life of a [`Partition`].
@@ -74,6 +78,8 @@ impl Partition {
             moved: Signal::default(),
             alarms: RefCell::default(),
             backlog: Backlog::default(),
+            produced: Odometer::default(),
+            fetched: Odometer::default(),
         })
     }
 
@@ -253,11 +259,11 @@ impl Partition {
     }
 
     /// The log's durable offset or its start has moved, or it has failed.
-    pub(super) fn log_moved(self: &Rc<Self>, shard: &Rc<Shard>) {
+    pub(super) fn log_moved(self: &Rc<Self>, shard: &Rc<Shard>, now: Duration) {
         self.written.notify();
         match &mut *self.role.borrow_mut() {
             Role::Apart => self.wake(),
-            Role::Leader(leading) => leading.log_moved(self),
+            Role::Leader(leading) => leading.log_moved(self, now),
             Role::Follower(following) => following.log_moved(shard, self),
         }
     }

@@ -214,6 +214,7 @@ async fn open(shard: &Rc<Shard>, gain: Gain<'_>) -> Option<PartitionId> {
     let image = shard.partitions.image();
     let term = term_of(shard, &image, state, false);
     let partition = opened.map(|log| Partition::new(topic.name.clone(), term, log, settings.clone()));
+    shard.partitions.roster.borrow_mut().insert(id);
     shard.partitions.held.borrow_mut().insert(id, Held { incarnation, partition, editing: Weak::new() });
     assume_role(shard, &image, topic, id, settings);
     shard.partitions.failure(id).map(|_| id)
@@ -245,6 +246,7 @@ fn is_registered(shard: &Shard, image: &Image) -> bool {
 
 fn remove(shard: &Shard, id: PartitionId) -> Option<Held> {
     let held = shard.partitions.held.borrow_mut().remove(&id)?;
+    shard.partitions.roster.borrow_mut().remove(&id);
     held.partition.iter().for_each(|partition| partition.resign());
     Some(held)
 }

@@ -11,6 +11,7 @@ use super::agenda::Agenda;
 use super::connection::Connection;
 use super::link::{Lease, Target};
 use super::message::{Bounds, News, Offer, Step};
+use super::writes::Writes;
 use crate::{Partition, Shard};
 
 pub(crate) struct Leading {
@@ -20,6 +21,7 @@ pub(crate) struct Leading {
     /// The high watermark has found no records to ride with, and is to be sent by itself.
     pub(super) owes_high_watermark: bool,
     log_start: Offset,
+    writes: Writes,
 }
 
 /// Puts the partition on the shard's lists, once each.
@@ -119,7 +121,8 @@ impl Leading {
         rules.handle_durable(log.durable_offset());
         let (agenda, partition) = (shard.replication.agenda.clone(), Rc::downgrade(partition));
         let listing = Listing { partition, agenda, is_due: false, is_watched: false, is_asking: false };
-        Leading { rules, outlets: Vec::new(), listing, owes_high_watermark: false, log_start: log.start_offset() }
+        let (log_start, writes) = (log.start_offset(), Writes::default());
+        Leading { rules, outlets: Vec::new(), listing, owes_high_watermark: false, log_start, writes }
     }
 
     pub fn rules(&self) -> &Leader {
@@ -167,14 +170,20 @@ impl Leading {
     }
 
     /// The log's durable offset or its start has moved.
-    pub fn log_moved(&mut self, partition: &Partition) {
+    pub fn log_moved(&mut self, partition: &Partition, now: Duration) {
         let log = partition.log();
+        self.writes.note(log.durable_offset(), now, self.rules.high_watermark());
         self.rules.handle_durable(log.durable_offset());
         self.act(partition);
         if std::mem::replace(&mut self.log_start, log.start_offset()) != self.log_start {
             self.listing.make_due();
             partition.wake();
         }
+    }
+
+    /// When the leader's own disk had all below `end`, if that was lately.
+    pub fn written_at(&self, end: Offset) -> Option<Duration> {
+        self.writes.time_of(end)
     }
 
     /// Whether every follower that is alive has given up the records before `start`.

@@ -20,6 +20,7 @@ mod reports;
 #[cfg(test)]
 mod tests;
 mod throttle;
+mod writes;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -47,19 +48,13 @@ pub struct Replication {
     throttles: throttle::Throttles,
     /// When [`keeper`] last ran. Producers judge their timeouts by it, and so need no timers.
     ticked_at: Cell<Duration>,
-    counts: Cell<Gauges>,
+    counts: Cell<Totals>,
     is_stopped: Cell<bool>,
 }
 
-/// One shard's figures. The last four only rise.
+/// What one shard has counted since its start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Gauges {
-    pub leaders: usize,
-    pub replicas: usize,
-    /// Of those led here.
-    pub under_replicated: usize,
-    /// Of those led here.
-    pub under_min_in_sync: usize,
+pub struct Totals {
     pub sent_bytes: u64,
     pub received_bytes: u64,
     pub in_sync_shrinks: u64,
@@ -67,27 +62,20 @@ pub struct Gauges {
 }
 
 impl Replication {
+    pub fn totals(&self) -> Totals {
+        self.counts.get()
+    }
+
     /// Whether `deadline` has passed. A partition that has uncommitted records wakes its waiters when that may change.
     pub(crate) fn is_past(&self, deadline: Duration) -> bool {
         self.ticked_at.get() > deadline
     }
 
-    fn count(&self, change: impl FnOnce(&mut Gauges)) {
+    fn count(&self, change: impl FnOnce(&mut Totals)) {
         let mut counts = self.counts.get();
         change(&mut counts);
         self.counts.set(counts);
     }
-}
-
-/// Looks at every partition of the shard.
-pub fn gauges(shard: &Shard) -> Gauges {
-    let mut gauges = Gauges { replicas: shard.partitions.count(), ..shard.replication.counts.get() };
-    for partition in shard.partitions.all().iter().filter(|partition| partition.is_leader()) {
-        gauges.leaders += 1;
-        gauges.under_min_in_sync += usize::from(!partition.has_min_in_sync());
-        gauges.under_replicated += usize::from(partition.leading().is_some_and(|it| it.rules().is_under_replicated()));
-    }
-    gauges
 }
 
 /// Starts the shard's tasks, which sleep while no replicated partition has news.

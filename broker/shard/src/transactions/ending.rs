@@ -22,10 +22,12 @@ const RETRY_MAX: Duration = Duration::from_millis(250);
 const WARN_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) async fn finish(shard: Rc<Shard>, host: Rc<Host>, decision: Uncommitted<Ending>) {
-    let Ok(Ending { id, producer, is_commit, is_v2, partitions }) = host.committed(decision).await else { return };
+    let Ok(ending) = host.committed(decision).await else { return };
+    let Ending { id, producer, is_commit, is_timed_out, is_v2, partitions } = ending;
     let marker = Marker { producer, coordinator_epoch: host.route().epoch.0, is_commit };
     let delivery = Delivery { shard: &shard, id: &id, marker, is_v2 };
     join_all(partitions.iter().map(|(topic, index)| delivery.to_partition(topic, *index))).await;
+    shard.transactions.count_ending(is_commit, is_timed_out);
     // A failure unloads the coordinator, and the next one writes the markers again.
     let _ = host.apply(|coordinator, now| coordinator.markers_written(now, &id));
 }

@@ -17,6 +17,7 @@ mod requests;
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use bobbin_cluster::{Image, Partition};
@@ -38,6 +39,32 @@ pub struct Transactions {
     hosts: Hosts<Coordinator>,
     links: link::Links,
     permits: Rc<permit::Permits>,
+    outcomes: Cell<Outcomes>,
+}
+
+/// How the transactions ended whose markers this shard's coordinators have had written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Outcomes {
+    pub committed: u64,
+    /// By their producer, or by its successor.
+    pub aborted: u64,
+    pub timed_out: u64,
+}
+
+impl Transactions {
+    pub fn outcomes(&self) -> Outcomes {
+        self.outcomes.get()
+    }
+
+    fn count_ending(&self, is_commit: bool, is_timed_out: bool) {
+        let mut outcomes = self.outcomes.get();
+        match (is_commit, is_timed_out) {
+            (true, _) => outcomes.committed += 1,
+            (false, false) => outcomes.aborted += 1,
+            (false, true) => outcomes.timed_out += 1,
+        }
+        self.outcomes.set(outcomes);
+    }
 }
 
 /// The partition whose leader coordinates the transactional id `id`, if it exists.

@@ -21,6 +21,7 @@ use super::{
     Lookup, READ_COMMITTED, by_id, by_name, nearest_replica, permitted, permitted_by_id, replica_route, route,
 };
 use crate::api::{Call, timeout};
+use crate::metrics::Waits;
 
 const FIRST_VERSION_WITH_STORAGE_ERRORS: i16 = 6;
 const FIRST_VERSION_FROM_FOLLOWERS: i16 = 11;
@@ -93,7 +94,8 @@ async fn read(call: &Call, request: &FetchRequest, session: &Session, allowed_by
     };
     let turn = plans.iter().take(session.next_turn()).filter_map(Plan::want).count();
     wants.rotate_left(turn);
-    let mut found = fetch::read(&call.shard, &wants, limits).await;
+    let (mut found, parked) = fetch::read_timed(&call.shard, &wants, limits).await;
+    call.client.waits.set(Waits::Fetch { disk: found.iter().flatten().map(|found| found.disk_time).sum(), parked });
     found.rotate_right(turn);
     let mut found = found.into_iter();
     let answer = |plan| match plan {

@@ -61,6 +61,7 @@ fn choose(shard: &Shard, want: &Want, candidates: &[Candidate]) -> Option<Found>
     let able = partition.follower_ends().into_iter().filter(|(_, end)| *end >= want.offset);
     let (_, id) = able.filter_map(|(node, end)| Some((end, broker_id(node)?))).max()?;
     Some(Found {
+        disk_time: Default::default(),
         log_start,
         high_watermark: partition.high_watermark(),
         last_stable_offset: partition.last_stable_offset(),

@@ -17,6 +17,7 @@ use bobbin_shard::{PartitionError, Route};
 use super::hints::Hints;
 use super::{Lookup, permitted, permitted_by_id};
 use crate::api::{Answering, Api, Call, Refusal, ReplyTo, needs, timeout};
+use crate::metrics::Waits;
 
 pub(super) const API: Api = Api {
     key: ProduceRequest::KEY,
@@ -47,8 +48,11 @@ fn start(call: Call, body: &mut Reader, reply_to: ReplyTo) -> Result<Answering, 
     let transactional_id = request.transactional_id.as_deref().map(Str::copy_from);
     // With acks=0 too, so that a later request on this connection sees the records.
     let receipts = produce::start(&call.shard, batches, terms, transactional_id);
+    let handed_on_at = call.shard.env.runtime.now();
     Ok(Box::pin(async move {
         let receipts = receipts.await;
+        let written_at = receipts.iter().filter_map(|receipt| receipt.written_at).max();
+        call.client.waits.set(Waits::Produce { handed_on_at, written_at });
         let routed = partitions(&mut response).filter(|partition| !partition.error_code.is_error());
         routed.zip(receipts).for_each(|(partition, receipt)| fill(partition, receipt));
         if wants_reply {

@@ -24,6 +24,7 @@ use super::connection::Closed;
 use super::frames::Frames;
 use super::link::Link;
 use crate::api::{self, Client, Refusal, Started};
+use crate::metrics::{Timing, Waits};
 use crate::security::Gate;
 
 /// The longest login has five: ApiVersions at two versions, the handshake, and two tokens.
@@ -83,7 +84,8 @@ pub(super) async fn log_in(
         // The request is held while it waits for a worker, and through the delay after a failure.
         let outcome = network.crowd.loiter(request.len(), dialogue.answer(turn, request)).await?;
         if !replies.borrow().is_empty() {
-            network.counters.request(key, network.now().saturating_sub(read_at));
+            let timing = Timing::new(key, Duration::ZERO, read_at, network.now(), Waits::None);
+            network.counters.requests.answered(&timing, &replies.borrow_mut().take_errors());
             link.send_all(replies.take().into_bytes()).await?;
         }
         outcome?;

@@ -161,7 +161,7 @@ fn a_busy_polling_shard_does_not_sleep() {
         reactor.env().runtime.sleep(Duration::from_millis(3)).await;
         reactor.stats()
     });
-    assert_eq!(stats.idle, Duration::ZERO);
+    assert_eq!(stats.usage.idle, Duration::ZERO);
 }
 
 #[test]

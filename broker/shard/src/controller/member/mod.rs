@@ -54,6 +54,7 @@ pub(crate) struct Member {
     /// The quorum's members, as a controller last named them.
     controllers: RefCell<Vec<Address>>,
     heard_at: Cell<Duration>,
+    pub(super) sessions: Cell<super::Sessions>,
     /// Why the present session must end.
     rupture: RefCell<Option<Refusal>>,
     /// Why the last attempt at a session failed.
@@ -164,6 +165,10 @@ impl Member {
             obstacle.inspect(|obstacle| tracing::warn!("{}", obstacle.message));
             self.wake();
         }
+    }
+
+    fn note_welcome(&self) {
+        self.sessions.update(|sessions| super::Sessions { is_open: true, begun: sessions.begun + 1 });
     }
 
     fn has_registered(&self) -> bool {

@@ -10,6 +10,7 @@ use bobbin_settings::keys;
 use super::legacy;
 use super::search::{self, Found};
 use crate::Shard;
+use crate::controller::Sessions;
 use crate::controller::active::{Outlet, Service};
 use crate::controller::messages::{Down, Join, Up};
 use crate::lifecycle::millis;
@@ -44,6 +45,7 @@ async fn keep_sessions(shard: &Rc<Shard>, node: &Node) {
                 return member.requests.borrow_mut().refuse_all(Refusal::new(ErrorCode::KAFKA_STORAGE_ERROR, message));
             }
         };
+        member.sessions.update(|sessions| Sessions { is_open: false, ..sessions });
         // The term of the only controller ends when its log fails, and then the callers are told that instead.
         if !search::others(shard).is_empty() {
             member.requests.borrow_mut().lose_session();
@@ -77,6 +79,7 @@ async fn attend_here(shard: &Rc<Shard>, service: &Rc<Service>, join: Join) -> Pa
         Ok(ticket) => ticket,
         Err(refusal) => return Some(refusal),
     };
+    member.note_welcome();
     let is_over = || !service.is_open(ticket) || member.rupture.borrow().is_some();
     let over = member.changed.until(|| is_over().then_some(()));
     either(over, speak(shard, |message| service.receive(shard, ticket, message))).await;
@@ -93,6 +96,7 @@ async fn attend_there(shard: &Rc<Shard>, channel: &Channel, join: Join) -> Parti
             Down::Refused(refusal) => return Some(refusal),
             _ => return None,
         }
+        shard.controller.member.note_welcome();
         shard.controller.member.heard_at.set(shard.env.runtime.now());
         let talk = either(speak(shard, |message| channel.send(&message, Vec::new())), keep_alive(shard, channel));
         either(listen(shard, channel), talk).await;

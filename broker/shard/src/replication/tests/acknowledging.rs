@@ -56,7 +56,11 @@ fn a_follower_that_is_cut_off_times_producers_out_then_leaves_the_set_and_comes_
         // A repeat waits for its original.
         assert_eq!(rig.sim.block_on(rig.send((1, 0), (1, 0), 100, ALL)), Ok(0));
         rig.until(|| rig.in_sync(0) == [1, 2]);
-        assert_eq!((rig.end(3, 0), rig.total(1, |it| it.under_replicated as u64)), (0, 1));
+        let leader = rig.machine(1).running().unwrap().shards[0].clone();
+        let censuses = rig
+            .sim
+            .block_on(async move { leader.peers.everywhere(|it| async move { crate::Census::take(&it).await }).await });
+        assert_eq!((rig.end(3, 0), censuses.iter().map(|census| census.under_replicated).sum()), (0, 1u64));
 
         rig.cluster.network.heal();
         rig.until(|| rig.in_sync(0) == [1, 2, 3]);

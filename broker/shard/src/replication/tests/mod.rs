@@ -99,8 +99,8 @@ impl Rig {
         self.replica(node, index).map_or(-1, |replica| replica.log().end_offset().0)
     }
 
-    fn total(&self, node: i32, figure: impl Fn(super::Gauges) -> u64) -> u64 {
-        self.machine(node).running().unwrap().shards.iter().map(|shard| figure(super::gauges(shard))).sum()
+    fn total(&self, node: i32, figure: impl Fn(super::Totals) -> u64) -> u64 {
+        self.machine(node).running().unwrap().shards.iter().map(|shard| figure(shard.replication.totals())).sum()
     }
 
     /// Gives how long it took, which is at most a minute.
