@@ -8,6 +8,7 @@
 
 mod apply;
 mod cpus;
+pub mod disk;
 mod error;
 mod export;
 mod finding;

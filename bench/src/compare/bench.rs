@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use bobbin_tuning::disk;
 use clap::ValueEnum;
 
 use super::Arguments;
@@ -16,7 +17,7 @@ use super::programs::{Bobbin, Kafka};
 use super::scratch::Scratch;
 use super::subject::Subject;
 use super::warm::warm;
-use crate::host::{cpu, disk};
+use crate::host::cpu;
 use crate::report::model::{self, Metric, Row, Run};
 
 /// Every long-lived broker gets these, so that deleting files, retention and joining a group take no waiting.

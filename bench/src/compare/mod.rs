@@ -164,7 +164,7 @@ fn survey(bench: &mut Bench) -> Host {
     if bench.bobbin().is_debug_build() || cfg!(debug_assertions) {
         warnings.push("Bobbin or the generator is a debug build, so these figures mean little".to_owned());
     }
-    if host::disk::is_memory(bench.work_dir()) {
+    if bobbin_tuning::disk::is_memory(bench.work_dir()) {
         warnings.push("the work folder is in memory, so no disk is measured: see --work-dir".to_owned());
     }
     if bench.includes_kafka() {

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
+use bobbin_tuning::disk;
 
 pub use super::broker::Broker;
 use super::launch::Program;
@@ -13,7 +14,7 @@ use super::programs::Bobbin;
 use super::scratch::Scratch;
 use super::subject::Subject;
 pub use super::wait::wait_until;
-use crate::host::{cpu, disk};
+use crate::host::cpu;
 
 const RUN_LIMIT_BYTES: u64 = 3 << 30;
 

@@ -1,16 +1,14 @@
 //! Measures loopback and the disk with plain blocking calls, placed as the broker and the load will be.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use nix::fcntl::OFlag;
+use bobbin_tuning::disk::{Probe, STALL};
 
 use super::cpu;
 use crate::outcome::Latencies;
@@ -19,12 +17,7 @@ use crate::report::model::Limit;
 const SPAN: Duration = Duration::from_millis(700);
 /// Long enough to meet a disk's occasional stalls.
 const SYNC_SPAN: Duration = Duration::from_secs(3);
-const STALL: Duration = Duration::from_millis(2);
-const BLOCK_BYTES: usize = 4096;
 const STREAM_WRITE_BYTES: usize = 128 << 10;
-/// The block layer splits a write this large, so that several are in flight.
-const DIRECT_WRITE_BYTES: usize = 8 << 20;
-const LARGEST_FILE_BYTES: u64 = 1 << 30;
 
 /// Bandwidth and round trip of one TCP connection between two CPUs.
 pub fn loopback(server_cpu: usize, client_cpu: usize) -> Result<Vec<Limit>> {
@@ -57,59 +50,29 @@ fn ping_then_stream(mut stream: TcpStream) -> Result<Vec<Limit>> {
     let trips = time_each(SPAN, || ping(0))?;
     ping(1)?;
     let (buffer, start) = (vec![0; STREAM_WRITE_BYTES], Instant::now());
-    let writes = time_each(SPAN, || stream.write_all(&buffer))?.len();
+    let bytes = time_each(SPAN, || stream.write_all(&buffer))?.len() * STREAM_WRITE_BYTES as u64;
     Ok(vec![
-        bandwidth("Loopback TCP, one connection", writes * STREAM_WRITE_BYTES as u64, start),
+        bandwidth("Loopback TCP, one connection", bytes as f64 / start.elapsed().as_secs_f64()),
         latency("Loopback round trip, p50", trips.quantile_ms(0.5)),
         latency("Loopback round trip, p99", trips.quantile_ms(0.99)),
     ])
 }
 
-/// Bandwidth of direct writes, and the latency of a durable one, in a file in `folder` that has no name.
+/// Bandwidth of direct writes, and the latency of a durable one, as `bobbin tune disk` measures them.
 pub fn disk(folder: &Path, writer_cpu: usize, load_cpu: usize) -> Result<Vec<Limit>> {
     on_cpu(writer_cpu, || {
-        let flags = OFlag::O_DIRECT | OFlag::O_TMPFILE;
-        let file = File::options().write(true).custom_flags(flags.bits()).open(folder)?;
-        let mut memory = vec![0; DIRECT_WRITE_BYTES + BLOCK_BYTES];
-        fastrand::fill(&mut memory);
-        let aligned = &memory[memory.as_ptr().align_offset(BLOCK_BYTES)..][..DIRECT_WRITE_BYTES];
-        let mut limits = vec![write_in_bulk(&file, aligned)?];
-        let overwrite = || overwrite_durably(&file, &aligned[..BLOCK_BYTES]);
-        let (writes, stalled_share) = overwrite()?;
+        let probe = Probe::open(folder)?;
+        let mut limits = vec![bandwidth("Direct writes to the disk", probe.bandwidth(SPAN)?)];
+        let writes = probe.synced_writes(SYNC_SPAN)?;
         let quantiles = [("p50", 0.5), ("p99", 0.99), ("p99.9", 0.999), ("longest", 1.0)];
-        limits.extend(
-            quantiles.map(|(name, at)| latency(&format!("Synced 4 KiB overwrite, {name}"), writes.quantile_ms(at))),
-        );
-        limits.push(share("Their time in stalls of over 2 ms", stalled_share));
-        let (_, stalled_share) = beside_busy_cpu(load_cpu, overwrite)?;
-        limits.push(share("The same while the load's CPU is busy", stalled_share));
+        let ms_at = |at| writes.micros_at(at) as f64 / 1e3;
+        limits.extend(quantiles.map(|(name, at)| latency(&format!("Synced 4 KiB overwrite, {name}"), ms_at(at))));
+        limits.push(share(&format!("Their time in stalls of over {} ms", STALL.as_millis()), writes.stalled_share));
+        let writes = beside_busy_cpu(load_cpu, || probe.synced_writes(SYNC_SPAN))?;
+        limits.push(share("The same while the load's CPU is busy", writes.stalled_share));
         Ok(limits)
     })
     .with_context(|| format!("cannot measure direct writes in {}", folder.display()))
-}
-
-fn write_in_bulk(file: &File, buffer: &[u8]) -> io::Result<Limit> {
-    let (start, mut written) = (Instant::now(), 0);
-    while written == 0 || (written < LARGEST_FILE_BYTES && start.elapsed() < SPAN) {
-        file.write_all_at(buffer, written)?;
-        written += buffer.len() as u64;
-    }
-    file.sync_all()?;
-    Ok(bandwidth("Direct writes to the disk", written, start))
-}
-
-/// Overwrites need no change to the file system's own records, so they are the quickest durable write there is.
-/// Gives their times, and the share of all time that went to stalls.
-fn overwrite_durably(file: &File, block: &[u8]) -> io::Result<(Latencies, f64)> {
-    let (mut at, mut stalled) = (0, Duration::ZERO);
-    let writes = time_each(SYNC_SPAN, || {
-        let before = Instant::now();
-        at = (at + BLOCK_BYTES) % DIRECT_WRITE_BYTES;
-        file.write_all_at(block, at as u64).and_then(|()| file.sync_data())?;
-        stalled += Some(before.elapsed()).filter(|took| *took > STALL).unwrap_or_default();
-        Ok(())
-    })?;
-    Ok((writes, stalled.div_duration_f64(SYNC_SPAN)))
 }
 
 /// A virtual machine may pay for its disk out of the same quota as its CPUs, and be paused when that is spent.
@@ -139,8 +102,8 @@ fn on_cpu<T: Send>(cpu: usize, work: impl FnOnce() -> Result<T> + Send) -> Resul
     thread::scope(|scope| scope.spawn(pinned).join().expect("a measurement does not panic"))
 }
 
-fn bandwidth(name: &str, bytes: u64, start: Instant) -> Limit {
-    Limit { name: name.to_owned(), value: bytes as f64 / 1e6 / start.elapsed().as_secs_f64(), unit: "MB/s".to_owned() }
+fn bandwidth(name: &str, bytes_per_second: f64) -> Limit {
+    Limit { name: name.to_owned(), value: bytes_per_second / 1e6, unit: "MB/s".to_owned() }
 }
 
 fn latency(name: &str, ms: f64) -> Limit {

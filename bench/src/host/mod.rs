@@ -1,11 +1,12 @@
 //! The machine under the benchmark: what it is, and the most that it can do with no broker in the way.
 
 pub mod cpu;
-pub mod disk;
 pub mod limits;
 
 use std::fs;
 use std::path::Path;
+
+use bobbin_tuning::disk;
 
 use crate::report::metric::Unit;
 

@@ -1,5 +1,6 @@
 //! `bobbin tune`: compares this host with what a broker wants, sets what differs, and puts it back.
 
+mod disk;
 mod report;
 
 use std::error::Error;
@@ -47,6 +48,8 @@ pub enum Command {
     /// Put back the values that apply replaced
     #[command(after_help = "Exit code: 0 if done, 1 if something was refused, 2 on an error.")]
     Undo(Run),
+    /// Measure how quickly the disk under a folder syncs and writes, and say what to expect
+    Disk(disk::Arguments),
 }
 
 #[derive(clap::Args)]
@@ -99,6 +102,7 @@ pub fn run(command: Command) -> ExitCode {
         Command::Plan { broker, run, format } => plan(broker, &run, format),
         Command::Apply { broker, run } => apply(broker, &run),
         Command::Undo(run) => undo(&run),
+        Command::Disk(arguments) => disk::run(&arguments),
     };
     outcome.unwrap_or_else(|error| {
         let _ = writeln!(io::stderr(), "error: {error}");

@@ -26,7 +26,7 @@ fn is_request_queue(interrupt: &str) -> bool {
 }
 
 /// Such as "vda, virtio_blk, 1 queue, write back cache, scheduler none".
-pub(super) fn describe(folder: &Path) -> Option<String> {
+pub fn describe(folder: &Path) -> Option<String> {
     let device = device(folder)?;
     // A partition has no queue of its own.
     let disk = device.ancestors().find(|ancestor| ancestor.join("queue").is_dir())?;
@@ -49,7 +49,7 @@ pub fn is_memory(folder: &Path) -> bool {
 }
 
 /// Such as "ext4 (rw,relatime)".
-pub(super) fn file_system(folder: &Path) -> Option<String> {
+pub fn file_system(folder: &Path) -> Option<String> {
     mounted(&fs::read_to_string("/proc/self/mountinfo").ok()?, &device_number(folder)?)
 }
 
