@@ -76,6 +76,17 @@ fn records_come_back_whole_over_tls() {
 }
 
 #[test]
+fn the_scraped_window_has_a_quiet_one_to_be_judged_against() {
+    let folder = folder();
+    let output = compare(folder.path(), "--rows scrape --subjects bobbin --rounds 1 --seconds 0.1").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+
+    let rows = &report(folder.path())["rows"];
+    assert_eq!(rows[1]["claims"][0]["against"]["row"]["row"], rows[0]["id"]);
+    assert!([0, 1].iter().all(|&row| rows[row]["runs"][0]["figures"]["p99_ms"].is_f64()), "{rows}");
+}
+
+#[test]
 fn a_row_that_fails_is_recorded_and_the_next_still_runs() {
     let folder = folder();
     let output =

@@ -106,6 +106,11 @@ impl Broker {
         self.nodes.iter().map(|node| node.launch.bootstrap.as_str())
     }
 
+    /// The first node's `admin.listener`.
+    pub fn admin_address(&self) -> &str {
+        &self.nodes[0].launch.admin_address
+    }
+
     /// What its clients need.
     pub fn security(&self) -> Security {
         self.security.clone()

@@ -31,6 +31,7 @@ pub const ROWS: &[Entry] = &[
     Entry { id: "backlog", about: "The same while a consumer drains a backlog from disk", run: scenarios::backlog },
     Entry { id: "partitions", about: "3,000 partitions: creating them, and serving them after kill -9", run: scenarios::partitions },
     Entry { id: "footprint", about: "Time to start, and memory and CPU when idle", run: scenarios::footprint },
+    Entry { id: "scrape", about: "Latency with 10,000 partitions, with and without a scrape every second", run: scenarios::scrape },
     Entry { id: "shards", about: "CPU per record with two shards against one", run: scenarios::shards },
     Entry { id: "replication", about: "Three nodes and three replicas: batched, keyed and latency-1k", run: scenarios::replication },
     Entry { id: "transactions", about: "One producer's back-to-back transactions, on one node and on three", run: scenarios::transactions },

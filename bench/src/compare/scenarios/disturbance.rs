@@ -25,9 +25,9 @@ use crate::report::model::{Against, Claim, Metric, Row, Run, Target};
 use crate::run::figures_of;
 use crate::workload::Workload;
 
-const WORKLOAD: &str = "latency-10k";
+pub const WORKLOAD: &str = "latency-10k";
 const QUIET: &str = "quiet";
-const MEASURED_TOPIC: &str = "measured";
+pub const MEASURED_TOPIC: &str = "measured";
 /// For a disturbance to be scheduled and the generator to connect, before the warm-up.
 const SET_UP: Duration = Duration::from_secs(1);
 const FULL_BYTES: u64 = 640 << 20;
@@ -65,7 +65,7 @@ pub trait Disturbance: Sized + Send {
 }
 
 /// No disturbance, measured in the same way as the real ones.
-struct Quiet(Duration);
+pub struct Quiet(Duration);
 
 impl Disturbance for Quiet {
     fn prepare(_: &Broker, size: Size) -> Result<Self> {
@@ -130,6 +130,11 @@ fn latency_claims(title: &str) -> [Claim; 2] {
 
 fn run<D: Disturbance>(broker: &Broker, workload: &Workload, size: Size) -> Result<Run> {
     broker.create_topic(MEASURED_TOPIC, workload.partitions_per_topic, &[])?;
+    measure::<D>(broker, workload, size)
+}
+
+/// One window, on a broker that has [`MEASURED_TOPIC`].
+pub fn measure<D: Disturbance>(broker: &Broker, workload: &Workload, size: Size) -> Result<Run> {
     let mut disturbance = D::prepare(broker, size)?;
     let start_at = SystemTime::now() + SET_UP;
     disturbance.schedule(start_at + workload.warm_up)?;

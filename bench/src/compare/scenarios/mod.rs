@@ -1,5 +1,5 @@
 //! The rows that need more than a workload: latency under a disturbance, many partitions, an idle broker, two shards,
-//! three nodes, transactions, TLS.
+//! three nodes, transactions, TLS, scrapes.
 //!
 //! Each treats both brokers alike, and judges them only from outside: by Kafka's protocol, their files and /proc.
 
@@ -12,6 +12,7 @@ mod old_topic;
 mod partitions;
 mod replication;
 mod retention;
+mod scrape;
 mod segments;
 mod shards;
 mod tls;
@@ -30,6 +31,7 @@ pub use footprint::footprint;
 pub use partitions::partitions;
 pub use replication::replication;
 pub use retention::retention;
+pub use scrape::scrape;
 pub use shards::shards;
 pub use tls::tls;
 pub use transactions::transactions;
