@@ -184,3 +184,17 @@ fn murmur2(key: &[u8]) -> u32 {
     hash = (hash ^ (hash >> 13)).wrapping_mul(MULTIPLIER);
     hash ^ (hash >> 15)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_that_got_no_answer_is_sent_again_unchanged() {
+        let (mut queue, producer) = (Queue::default(), ProducerRef { id: 7, epoch: 0 });
+        queue.records.push_back(NewRecord::default());
+        let first = queue.batch(producer, Compression::None);
+        queue.records.push_back(NewRecord::default());
+        assert_eq!(queue.batch(producer, Compression::None), first);
+    }
+}

@@ -27,7 +27,8 @@ impl Page {
         lines.extend(rows.into_iter().map(|row| row.map(|cell| text::printable(&cell).into_owned())));
         let columns: [_; N] = std::array::from_fn(|at| {
             let width = lines.iter().map(|line| line[at].width()).max().unwrap_or(0).min(WIDEST_COLUMN);
-            (width, at > 0 && lines[1..].iter().all(|line| is_figure(&line[at])))
+            let mut cells = lines[1..].iter().map(|line| &*line[at]).filter(|cell| *cell != "-").peekable();
+            (width, at > 0 && cells.peek().is_some() && cells.all(is_figure))
         });
         for cells in &lines {
             let mut line = String::new();
@@ -44,10 +45,10 @@ impl Page {
     }
 }
 
-/// A number, perhaps with a unit after it, or the dash that stands for none.
+/// A number, perhaps with a unit after it.
 fn is_figure(cell: &str) -> bool {
     let number = cell.split([' ', '%']).next().unwrap_or_default();
-    number == "-" || (number.ends_with(|c: char| c.is_ascii_digit()) && number.parse::<f64>().is_ok())
+    number.ends_with(|c: char| c.is_ascii_digit()) && number.parse::<f64>().is_ok()
 }
 
 /// One line. JSON itself asks for only the first 32 characters to be escaped, and terminals obey more than those.

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bobbin_client::{Cluster, Error, Options, Security};
+use bobbin_client::{ClientError, Cluster, Error, Options, Security};
 use bobbin_security::Properties;
 use serde::Serialize;
 
@@ -47,7 +47,7 @@ impl Session {
         let bootstrap = servers.unwrap_or(DEFAULT_BOOTSTRAP).split(',').map(address).collect::<Result<_, _>>()?;
         let client_id = properties.text("client.id").unwrap_or("bobbin").to_owned();
         let connected = Cluster::connect(Options { bootstrap, security, timeout: self.timeout, client_id });
-        if matches!(&connected, Err(Error::Connection(error)) if error.is_closed()) && !self.json {
+        if matches!(&connected, Err(Error::Connection(error)) if may_be_mismatch(error)) && !self.json {
             self.note("hint: the listener may need other TLS or SASL settings; give them with --command-config");
         }
         Ok(connected?)
@@ -75,6 +75,11 @@ impl Session {
     pub fn note(&self, remark: impl AsRef<str>) {
         let _ = writeln!(io::stderr(), "{}", text::printable(remark.as_ref()));
     }
+}
+
+/// Whether this is how a listener with another `security.protocol` answers.
+fn may_be_mismatch(error: &ClientError) -> bool {
+    error.is_closed() || matches!(error.failure, bobbin_client::Failure::FrameSize(_))
 }
 
 /// The file may be a pipe, so that a password need never be on a disk.

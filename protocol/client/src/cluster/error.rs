@@ -89,7 +89,7 @@ const TRANSIENT: &[ErrorCode] = &[
 fn meaning(code: ErrorCode) -> &'static str {
     match code {
         ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::GROUP_ID_NOT_FOUND => "it does not exist",
-        ErrorCode::INVALID_TOPIC_EXCEPTION => "that name cannot be used",
+        ErrorCode::INVALID_TOPIC_EXCEPTION => "the name is not valid, or is an internal topic's",
         ErrorCode::TOPIC_AUTHORIZATION_FAILED
         | ErrorCode::GROUP_AUTHORIZATION_FAILED
         | ErrorCode::CLUSTER_AUTHORIZATION_FAILED => "this user's ACLs do not allow that",

@@ -16,7 +16,7 @@ pub enum Command {
     Describe { group: String },
     /// Show how far groups are behind, in each partition
     Lag {
-        /// Without any: every consumer group
+        /// Without any: every consumer group that you may describe
         #[arg(value_name = "GROUP")]
         groups: Vec<String>,
     },

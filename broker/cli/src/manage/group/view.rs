@@ -58,7 +58,9 @@ fn every_group(cluster: &mut Cluster) -> Result<Vec<Group>, Error> {
     let listed = groups::list(cluster)?;
     let described = listed.iter().map(|listing| groups::describe(cluster, &listing.id));
     // One has gone since it was listed, or is of another kind. `Describe` on the cluster lists more than it may describe.
-    let passed_over = [ErrorCode::GROUP_ID_NOT_FOUND, ErrorCode::GROUP_AUTHORIZATION_FAILED].map(Some);
+    let passed_over =
+        [ErrorCode::GROUP_ID_NOT_FOUND, ErrorCode::GROUP_AUTHORIZATION_FAILED, ErrorCode::TOPIC_AUTHORIZATION_FAILED]
+            .map(Some);
     described.filter(|group| !group.as_ref().is_err_and(|error| passed_over.contains(&error.code()))).collect()
 }
 
