@@ -14,7 +14,7 @@ pub enum Status {
     Ok,
     /// `apply` would set it.
     Change,
-    /// Worth a look, but not for the tuner to set.
+    /// Worth a look, but the tuner cannot set it, or cannot read it.
     Advice,
     /// A broker cannot start until a person has seen to it.
     Blocked,
@@ -90,7 +90,7 @@ impl Finding {
     pub(crate) fn unreadable(error: &io::Error) -> Finding {
         match is_missing(error) {
             true => Finding::remark(Status::Absent, "This host has no such setting"),
-            false => Finding::remark(Status::Absent, &format!("Cannot read it: {error}")),
+            false => Finding::remark(Status::Advice, &format!("Cannot read it: {error}")),
         }
     }
 

@@ -108,7 +108,7 @@ impl<'a> Survey<'a> {
     pub fn lines(&self, setting: &'static Setting) -> Vec<Line> {
         let mut findings = (setting.survey)(self);
         if findings.is_empty() {
-            findings.push(Finding::remark(Status::Absent, "This host has no such device"));
+            findings.push(Finding::remark(Status::Absent, "This host has nothing that it applies to"));
         }
         findings.into_iter().map(|finding| Line { setting, finding }).collect()
     }

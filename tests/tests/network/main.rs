@@ -4,6 +4,7 @@ mod busy_poll;
 mod costs;
 mod crowds;
 mod migration;
+mod tuning;
 mod zero_copy;
 
 use bobbin_protocol::{Writer, frame};
