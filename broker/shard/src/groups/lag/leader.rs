@@ -125,12 +125,12 @@ async fn first_waiting(shard: &Shard, partition: &Partition, question: Question,
         };
         // A transaction that is open now may be aborted by the next survey.
         let stable = partition.last_stable_offset();
-        let glance = match log.glance_cached(from, end) {
+        let glance = match log.glance_cached(from) {
             Some(glance) => glance,
             None => {
                 findings.turn_at_disk(shard).await;
                 is_worth_keeping = true;
-                log.glance(from, end).await.ok()?
+                log.glance(from).await.ok()?
             }
         };
         is_worth_keeping |= found.is_some();

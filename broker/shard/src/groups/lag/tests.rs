@@ -28,9 +28,13 @@ struct Rig {
 
 impl Rig {
     fn new(partitions: i32) -> Rig {
+        Rig::with(partitions, &[("log.retention.ms", "-1")])
+    }
+
+    fn with(partitions: i32, settings: &[(&str, &str)]) -> Rig {
         let sim = Sim::new(0);
         let layout = Layout { controllers: vec![1], brokers: vec![1, 2] };
-        let rig = Rig { cluster: SimCluster::new(&sim, layout, 2, &[("log.retention.ms", "-1")]), sim };
+        let rig = Rig { cluster: SimCluster::new(&sim, layout, 2, settings), sim };
         rig.cluster.start();
         for (name, count) in [(OFFSETS_TOPIC, 1), (TOPIC, partitions)] {
             let assignments = (0..count).map(|index| (index, vec![NodeId(1 + index % 2).into()])).collect();
@@ -67,7 +71,7 @@ impl Rig {
     }
 
     fn produce_with(&self, mut batch: BatchBuilder, index: i32, records: usize, timestamp: i64) {
-        (0..records).for_each(|_| _ = batch.push(timestamp, None, Some(b"value"), &[]));
+        (0..records).for_each(|_| _ = batch.push(timestamp, Some(b"key"), Some(b"value"), &[]));
         self.append(index, &batch.finish());
     }
 
@@ -180,6 +184,21 @@ fn records_that_were_removed_do_not_wait() {
     for (start, lag) in [(15, (5, 50)), (20, (0, 0))] {
         rig.sim.block_on(rig.partition(1).log().advance_start(Offset(start))).unwrap();
         assert_eq!(rig.lag(), [lag]);
+    }
+}
+
+#[test]
+fn a_commit_in_a_gap_of_compaction_waits_for_the_next_record_that_is_left() {
+    let rig = Rig::with(2, &[("log.cleanup.policy", "compact"), ("log.roll.ms", "1000")]);
+    for age_s in [9000, 6000, 3000, 0] {
+        rig.produce(1, 5, age_s);
+        rig.sim.run_for(2 * SECOND);
+    }
+    // The cleaner's first delay, and then its pause between looks.
+    rig.sim.run_for(50 * SECOND);
+    for (committed, lag) in [(0, (20, 3)), (7, (13, 3)), (14, (6, 3)), (15, (5, 0))] {
+        rig.commit("g", [(1, committed)]);
+        assert_eq!(rig.lag().iter().map(|(records, seconds)| (*records, seconds / 1000)).collect::<Vec<_>>(), [lag]);
     }
 }
 
