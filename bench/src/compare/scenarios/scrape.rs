@@ -15,13 +15,14 @@ use crate::compare::bench::Bench;
 use crate::compare::broker::{Broker, settle};
 use crate::compare::counters::Counters;
 use crate::compare::subject::Subject;
-use crate::compare::wait::PATIENCE;
+use crate::compare::wait::{PATIENCE, wait_until};
 use crate::compare::workloads::in_ticks;
 use crate::report::model::{Against, Claim, Metric, Row, Run, Target};
 
 const BASELINE: &str = "scrape-none";
 const PARTITIONS: u32 = 10_000;
 const PARTITIONS_PER_TOPIC: u32 = 1_000;
+const LAG: &str = "bobbin_group_lag_records";
 const INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn scrape(bench: &mut Bench) -> Result<Vec<Row>> {
@@ -77,7 +78,7 @@ fn populate(broker: &mut Broker, count: u32) -> Result<()> {
     }
     // Recovery makes every partition's files. A checkpoint would otherwise do that inside one of the windows.
     broker.start()?;
-    broker.admin()?.wait_until_served("wide-0")?;
+    wait_until("a scrape to show the group's lag", PATIENCE, || Ok(broker.counters()?.sum(LAG) == Some(count.into())))?;
     settle(&broker.data_dir())
 }
 
@@ -95,7 +96,7 @@ impl Disturbance for Scraper {
         let (start, mut lag) = (Instant::now(), None);
         let scrapes = self.span.div_duration_f64(INTERVAL).ceil() as u32;
         for done in 1..=scrapes {
-            lag = Counters::fetch([self.address.as_str()].into_iter())?.sum("bobbin_group_lag_records");
+            lag = Counters::fetch([self.address.as_str()].into_iter())?.sum(LAG);
             thread::sleep((INTERVAL * done).saturating_sub(start.elapsed()));
         }
         ensure!(start.elapsed() < INTERVAL * (scrapes + 1), "{scrapes} scrapes took {:?}", start.elapsed());
