@@ -22,8 +22,8 @@ use crate::Security;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// A host that drops packets must leave time for the others. This is `socket.connection.setup.timeout.ms` in Java.
-const LONGEST_SETUP: Duration = Duration::from_secs(10);
+/// A host that drops packets must leave time for the others. It limits each step of connecting and logging in.
+const LONGEST_SETUP: Duration = Duration::from_secs(5);
 /// The last attempt gets this long, so that its error is the cluster's and not that time ran out.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(1);
 
