@@ -13,6 +13,9 @@ use crate::{BrokerSettings, SettingsError, Source, Sources, quorum, security};
 
 /// Longer than any real key, listener prefix included. Longer text is not echoed.
 const MAX_ECHOED_BYTES: usize = 120;
+/// What the built-in file sets for a node that is alone. In a cluster, groups and transactions would die with one node.
+const UNREPLICATED: [&str; 3] =
+    ["offsets.topic.replication.factor", "transaction.state.log.replication.factor", "transaction.state.log.min.isr"];
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -58,7 +61,16 @@ fn winners(entries: Vec<Entry>, warnings: &mut Vec<String>) -> Given {
             given.remove(built_in);
         }
     }
+    if names_other_nodes(&given) {
+        given.retain(|key, entry| entry.origin != Origin::BuiltIn || !UNREPLICATED.contains(&key.as_str()));
+    }
     given
+}
+
+fn names_other_nodes(given: &Given) -> bool {
+    let text = |key| given.get(key).map_or("", |entry| entry.text.as_str());
+    let is_list = |key| text(key).split(',').filter(|item| !item.trim().is_empty()).count() > 1;
+    !is_list("process.roles") || is_list("controller.quorum.voters") || is_list("controller.quorum.bootstrap.servers")
 }
 
 /// As in Kafka's container image, `KAFKA_ADVERTISED_LISTENERS` alone opens its ports on every address. There it also

@@ -87,6 +87,23 @@ fn a_settings_other_name_beats_the_built_in_file() {
 }
 
 #[test]
+fn the_built_in_file_leaves_no_cluster_with_unreplicated_coordinators() {
+    let replicas = |pairs: &[(&str, &str)]| {
+        let settings = BrokerSettings::from_pairs(pairs).unwrap();
+        let offsets = settings.get(&keys::OFFSETS_TOPIC_REPLICATION_FACTOR);
+        (offsets, settings.get(&keys::TRANSACTION_STATE_LOG_REPLICATION_FACTOR))
+    };
+    let listeners = ("listeners", "PLAINTEXT://:1,CONTROLLER://:2");
+    let voters = ("controller.quorum.voters", "1@a:2,2@b:2,3@c:2");
+    assert_eq!(replicas(&[]), (1, 1));
+    assert_eq!(replicas(&[listeners, ("controller.quorum.voters", "1@a:2")]), (1, 1));
+    assert_eq!(replicas(&[listeners, voters]), (3, 3));
+    assert_eq!(replicas(&[listeners, ("controller.quorum.bootstrap.servers", "a:2,b:2,c:2")]), (3, 3));
+    assert_eq!(replicas(&[("process.roles", "broker"), ("controller.quorum.voters", "2@b:2")]), (3, 3));
+    assert_eq!(replicas(&[listeners, voters, ("offsets.topic.replication.factor", "2")]), (2, 3));
+}
+
+#[test]
 fn a_bad_value_names_where_it_was_set() {
     assert_says(
         &refusal("\nnum.partitions=0"),

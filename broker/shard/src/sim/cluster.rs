@@ -49,6 +49,9 @@ impl Layout {
             ("controller.listener.names", "CONTROLLER"),
             ("controller.quorum.voters", &voters),
             ("log.dirs", "/data"),
+            ("offsets.topic.replication.factor", "1"),
+            ("transaction.state.log.replication.factor", "1"),
+            ("transaction.state.log.min.isr", "1"),
         ];
         pairs.retain(|(key, _)| overrides.iter().all(|(overridden, _)| overridden != key));
         pairs.extend(overrides);
