@@ -1,4 +1,4 @@
-//! The admin listener's connections. They take descriptors from the same limit as clients and logs, so they are bounded.
+//! The admin listener's connections. They share the limit on open files with clients and logs, so they are bounded.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;

@@ -1,6 +1,6 @@
 //! Whether the console asks for a login, and through which listener it reaches the cluster.
 //!
-//! It never lets anyone in more easily than the node's listeners do: where it cannot ask for what they ask, it is closed.
+//! It lets nobody in more easily than the node's listeners do: where it cannot ask for what they ask, it is closed.
 
 use bobbin_cluster::Image;
 use bobbin_security::sasl::Mechanism;

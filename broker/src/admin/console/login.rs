@@ -114,7 +114,7 @@ fn end_session(console: &Console, headers: &HeaderMap) {
 fn form(complaint: Option<&str>) -> Response {
     let body = html! {
         form.login.card method="post" action="login" {
-            div { h1 { "Sign in" } p.faint { "With the name and password of a Kafka client." } }
+            div { h1 { "Sign in" } p.faint { "With your Kafka name and password." } }
             @if let Some(complaint) = complaint { (banner(Tone::Bad, html! { (complaint) })) }
             label { "User" input name="user" autocomplete="username" autocapitalize="none" required autofocus; }
             label { "Password" input name="password" type="password" autocomplete="current-password" required; }

@@ -1,7 +1,7 @@
 //! The web console: pages that only read, rendered here, with no script.
 //!
-//! Placement and health come from this node's metadata image. Offsets, groups and records come through a Kafka listener,
-//! as they would to any client, under the visitor's own login. Read [`access`] first, then [`visit`].
+//! Placement and health come from this node's metadata image. Offsets, groups and records come through a Kafka
+//! listener, as they would to any client, under the visitor's own login. Read [`access`] first, then [`visit`].
 
 mod access;
 mod guard;

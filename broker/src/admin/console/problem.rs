@@ -23,9 +23,9 @@ pub(super) enum Problem {
     NotFound(String),
     #[error("This node is starting, or has not joined its cluster. Its log says what it waits for.")]
     Starting,
-    #[error("This node does not answer in time. Try again, and see its log.")]
+    #[error("This node does not answer in time. Its log may say why.")]
     Silent,
-    #[error("The console is busy. Try again.")]
+    #[error("The console is busy.")]
     Busy,
     #[error("The brokers took too long.")]
     TooSlow,
@@ -52,7 +52,16 @@ impl Problem {
             _ => "Not available",
         };
         let body = banner(Tone::Warn, html! { h1 { (title) } p { (self.text()) } });
-        (status, frame.around(Page::new(Section::None, title, body))).into_response()
+        (status, frame.around(Page::new(Section::None, title, body).live(self.is_passing()))).into_response()
+    }
+
+    /// If so its page refreshes, or one bad moment would stop a live page for good.
+    fn is_passing(&self) -> bool {
+        match self {
+            Problem::Starting | Problem::Silent | Problem::Busy => true,
+            Problem::Cluster(error) => error.is_transient(),
+            _ => false,
+        }
     }
 
     /// It may quote what a visitor or a client chose.

@@ -89,7 +89,7 @@ def links_lead_from_a_group_to_its_next_record(_: Target) -> None:
     with _console({}) as (bootstrap, browser):
         topic, writer = Admin(bootstrap).create_topic(2, {"retention.ms": "86400000"}), Writer(bootstrap)
         for number in range(80):
-            value = json.dumps({"order": number, "item": "糸巻き", "cents": 1250 + number})
+            value = json.dumps({"order": number, "item": "café"}, ensure_ascii=False)
             writer.client.produce(topic, value, f"order-{number}", partition=number % 2)
         writer.client.produce(topic, MARKUP, MARKUP, partition=0, headers={MARKUP: MARKUP})
         writer.client.produce(topic, bytes(range(256)) * 40, partition=0)
@@ -110,7 +110,7 @@ def links_lead_from_a_group_to_its_next_record(_: Target) -> None:
             browser.follow(MARKUP)
             _inspect(browser, "group", f"{topic} 0 35 42 7 {MARKUP}")
         browser.follow("35")
-        _inspect(browser, "records", '{"order": 70,', f"{MARKUP} {MARKUP} {MARKUP}: {MARKUP}", r"\x00\x01\x02")
+        _inspect(browser, "records", '70, "item": "café"', f"{MARKUP} {MARKUP} {MARKUP}: {MARKUP}", r"\x00\x01\x02")
         browser.follow("40")
         _inspect(browser, "record", f"Value {MARKUP}")
         browser.follow(topic)

@@ -54,10 +54,11 @@ impl Browser {
         Reply::read(self.begin("GET", path, ""))
     }
 
-    /// The text of a page that must be there.
+    /// The text of a page that must be there. On a crowded machine the console may give up on a broker, and say so.
     #[track_caller]
     pub fn read(&self, path: &str) -> String {
-        let reply = self.get(path);
+        let is_late = |reply: &Reply| reply.status == 503 || reply.body.contains("Some figures are missing");
+        let reply = wait_for(&format!("all of {path}"), || Some(self.get(path)).filter(|reply| !is_late(reply)));
         assert_eq!(reply.status, 200, "{path}: {}", reply.text());
         reply.text()
     }

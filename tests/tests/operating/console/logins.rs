@@ -62,7 +62,7 @@ fn nothing_shows_before_a_login_or_after_it_ends() {
 
     let reply = browser.sign_in("alice", "alice-secret");
     assert!(reply.header("set-cookie").unwrap().ends_with("; HttpOnly; SameSite=Strict"), "{reply:?}");
-    assert_shows(&browser.read("/"), "alice Sign out Healthy");
+    browser.await_text("/", "alice Sign out Healthy");
     let copy = browser.clone();
     assert_eq!(browser.post("/logout", "").status, 303);
     assert!(copy.get("/").leads_to_login());

@@ -19,8 +19,8 @@ fn topics_partitions_and_groups_show_their_figures() {
     let mut group = TestGroup::named(node.address(), "../<b>a&b".into());
     assert_eq!(group.commit(&group.commit_request(&topic, &[(1, 150)]), 8), [ErrorCode::NONE]);
 
-    assert_shows(&browser.read("/"), "Healthy Every node is up");
-    assert_shows(&browser.read("/"), "Brokers up 1 of 1 Active controller Node 1 Topics 2 Partitions 4");
+    let page = browser.await_text("/", "Healthy Every node is up");
+    assert_shows(&page, "Brokers up 1 of 1 Active controller Node 1 Topics 2 Partitions 4");
     assert_shows(&browser.read("/nodes"), "PLAINTEXT – 2 4 4 0");
     assert_shows(&browser.read("/topics"), &format!("{} In sync 2 1 1,200", topic.name));
     assert_hides(&browser.read("/topics?filter=consumer"), &topic.name);
@@ -102,13 +102,24 @@ fn charts_follow_the_traffic() {
 }
 
 #[test]
+fn a_node_that_waits_for_its_cluster_says_so_on_a_page_that_refreshes() {
+    let mut cluster = Cluster::builder(3).overrides(&[ADMIN]).prepare();
+    cluster.node_mut(1).begin_restart(&[]);
+    cluster.node(1).await_log("admin listening on");
+    let reply = Browser::new(cluster.node(1)).get("/");
+    assert_eq!(reply.status, 503);
+    assert_shows(&reply.body, "This node is starting");
+    assert_shows(&reply.body, r#"http-equiv="refresh""#);
+}
+
+#[test]
 fn health_tells_of_a_node_that_has_gone() {
     let mut cluster = Cluster::start(3, &[ADMIN]);
     let (browser, topic) = (Browser::new(cluster.node(1)), cluster.create_topic(3, 3, &[]));
     browser.await_text("/", "Healthy");
     cluster.stop(3);
     browser.await_text("/", "Degraded Node 3 is down 3 partitions with a replica out of sync");
-    assert_shows(&browser.read("/nodes"), "3 Down");
+    assert_shows(&browser.get("/nodes").text(), "3 Down");
     assert_shows(&browser.read(&format!("/topic?name={}", topic.name)), "out of sync");
     cluster.kill(2);
     browser.await_text("/", "Unhealthy No active controller");

@@ -25,18 +25,18 @@ impl Chart {
     pub fn render(&self, steps: usize, span: &str) -> Markup {
         let highest = self.lines.iter().flat_map(|line| line.values.iter().flatten().copied());
         let top = round_up(highest.fold(self.min_top, f64::max));
+        let view = format!("0 0 {} {HEIGHT}", steps - 1);
         html! {
             figure.chart.card {
                 figcaption {
                     h3 { (self.title) }
                     @for (index, line) in self.lines.iter().enumerate() {
-                        span class={ "key line-" (index) } {
-                            (line.name) " " b { (line.values.last().copied().flatten().map_or("–".to_owned(), self.unit)) }
-                        }
+                        @let newest = line.values.last().copied().flatten().map_or("–".to_owned(), self.unit);
+                        span class={ "key line-" (index) } { (line.name) " " b { (newest) } }
                     }
                 }
                 .y-axis { @for share in [1.0, 0.5, 0.0] { span { ((self.unit)(top * share)) } } }
-                svg viewBox={ "0 0 " (steps - 1) " " (HEIGHT) } preserveAspectRatio="none" role="img" aria-label=(self.title) {
+                svg viewBox=(view) preserveAspectRatio="none" role="img" aria-label=(self.title) {
                     path.grid d={ @for share in [0.0, 0.5, 1.0] { "M0 " (HEIGHT * share) "H" (steps - 1) } } {}
                     @for (index, line) in self.lines.iter().enumerate().rev() {
                         path class={ "line line-" (index) } d=(trace(&line.values, steps, top)) {}

@@ -67,8 +67,8 @@ pub fn timestamp(milliseconds: i64) -> String {
     }
 }
 
-/// The first `max_bytes`, with an escape for each byte that is not UTF-8, and for each character that would be invisible
-/// or would turn the text around it about. Markup is left for the template to escape.
+/// The first `max_bytes`, with an escape for each byte that is not UTF-8, and for each character that would be
+/// invisible or would turn the text around it about. Markup is left for the template to escape.
 pub fn visible(bytes: &[u8], max_bytes: usize) -> String {
     let is_inside_character = |end: &usize| bytes.get(*end).is_some_and(|byte| byte & 0xc0 == 0x80);
     let end =

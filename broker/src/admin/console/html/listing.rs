@@ -30,10 +30,11 @@ impl<T> Listing<T> {
         let link = |page: usize| href(path, &[fields, &[("page", &page.to_string())]].concat());
         let before = (self.page - 1) * self.page_size;
         let last = before + self.shown.len();
+        let [from, to, total] = [before + 1, last, self.total].map(format::count);
         html! {
             @if self.total > self.page_size {
                 .bar {
-                    span.faint { (format::count(before + 1)) " to " (format::count(last)) " of " (format::count(self.total)) }
+                    span.faint { (from) " to " (to) " of " (total) }
                     div {
                         (button("Previous", (self.page > 1).then(|| link(self.page - 1))))
                         (button("Next", (last < self.total).then(|| link(self.page + 1))))

@@ -72,10 +72,15 @@ impl Frame {
     }
 
     fn navigation(&self, current: Section) -> Markup {
-        let tab = |section, href, name| html! { a href=(href) aria-current=[(section == current).then_some("page")] { (name) } };
+        let tab = |section, href, name| {
+            html! { a href=(href) aria-current=[(section == current).then_some("page")] { (name) } }
+        };
         html! {
             nav {
-                @if self.shows_cluster { (tab(Section::Overview, "./", "Overview")) (tab(Section::Nodes, "nodes", "Nodes")) }
+                @if self.shows_cluster {
+                    (tab(Section::Overview, "./", "Overview"))
+                    (tab(Section::Nodes, "nodes", "Nodes"))
+                }
                 (tab(Section::Topics, "topics", "Topics"))
                 (tab(Section::Groups, "groups", "Groups"))
             }

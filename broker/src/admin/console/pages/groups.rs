@@ -95,7 +95,7 @@ pub fn group(visit: &mut Visit, fields: &Fields) -> Result<Page, Problem> {
         }
         (table(&["Topic", "#Partition", "#Committed", "#End", "#Lag", "", "Client"], positions, "No offsets to show."))
         (listing.pager("group", &[("name", id)]))
-        h2 { "Members" @if group.members.len() > MAX_MEMBERS_SHOWN { span.faint { ", the first " (MAX_MEMBERS_SHOWN) } } }
+        h2 { "Members" @if group.members.len() > MAX_MEMBERS_SHOWN { ", the first " (MAX_MEMBERS_SHOWN) } }
         (table(&["Member", "Client", "Host", "#Partitions"], members, "This group has no members."))
     };
     Ok(Page::new(Section::Groups, &title, body))

@@ -35,7 +35,7 @@ impl Filter<'_> {
             .bar {
                 h1 { (title) " " span.faint { (format::count(total)) } }
                 form action=(page) role="search" {
-                    input type="search" name="filter" value=(self.0) placeholder="Part of a name" aria-label="Part of a name";
+                    input type="search" name="filter" value=(self.0) placeholder="Part of a name" aria-label="Filter";
                     button { "Filter" }
                 }
             }
@@ -45,7 +45,8 @@ impl Filter<'_> {
 
 /// Says why figures are missing from a page that is of use without them.
 fn gaps(problem: Option<&Problem>) -> Markup {
-    html! { @if let Some(problem) = problem { (banner(Tone::Warn, html! { "Some figures are missing. " (problem.text()) })) } }
+    let notice = |problem: &Problem| banner(Tone::Warn, html! { "Some figures are missing. " (problem.text()) });
+    problem.map(notice).unwrap_or_default()
 }
 
 fn topic_link(name: &str) -> Markup {

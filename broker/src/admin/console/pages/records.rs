@@ -111,7 +111,10 @@ pub fn records(visit: &mut Visit, fields: &Fields) -> Result<Page, Problem> {
     };
     let has_more = next < end && (rows.len() == RECORDS_ON_PAGE || problem.is_some());
     let body = html! {
-        .bar { h1 { (topic_link(&log.partition.topic)) span.faint { " partition " (log.partition.index) } } (picker(&log, asked)) }
+        .bar {
+            h1 { (topic_link(&log.partition.topic)) span.faint { " partition " (log.partition.index) } }
+            (picker(&log, asked))
+        }
         (gaps(problem.as_ref()))
         (navigation(&log, from, has_more.then_some(next)))
         (table(&["#Offset", "Time (UTC)", "Key", "Value"], rows, "No records here."))
@@ -135,7 +138,7 @@ fn navigation(log: &Log, from: Offset, next: Option<Offset>) -> Markup {
     let Range { start, end } = log.offsets;
     html! {
         .bar {
-            span.faint { "The log starts at " (format::count(start.0)) ", and is readable up to " (format::count(end.0)) "." }
+            span.faint { "The log runs from " (format::count(start.0)) " up to " (format::count(end.0)) "." }
             div {
                 (button("Oldest", (from > start).then(|| log.href(Some(start)))))
                 (button("Older", (from > start).then(|| log.href(Some(log.page_before(from))))))
@@ -172,7 +175,10 @@ pub fn record(visit: &mut Visit, fields: &Fields) -> Result<Page, Problem> {
         found.ok_or_else(|| Problem::NotFound(format!("{partition} has no record to read at offset {offset}.")))?;
     let body = html! {
         .bar {
-            h1 { (topic_link(&partition.topic)) span.faint { " partition " (partition.index) ", offset " (format::count(offset.0)) } }
+            h1 {
+                (topic_link(&partition.topic))
+                span.faint { " partition " (partition.index) ", offset " (format::count(offset.0)) }
+            }
             (button("Records from here", Some(log.href(Some(offset)))))
         }
         (found)
@@ -209,10 +215,13 @@ fn contents(bytes: Option<&[u8]>, max_bytes: usize) -> Markup {
 
 fn headers(record: &Record, cut: Cut) -> Markup {
     let text = |bytes| format::visible(bytes, cut.key_bytes);
+    let left_out = record.headers.len().saturating_sub(cut.headers);
     html! {
         @for (name, value) in record.headers.clone().take(cut.headers) {
-            div { code.faint { (text(name)) ": " @if let Some(value) = value { (text(value)) } @else { i { "null" } } } }
+            div { code.faint {
+                (text(name)) ": " @if let Some(value) = value { (text(value)) } @else { i { "null" } }
+            } }
         }
-        @if record.headers.len() > cut.headers { i.faint { "and " (format::count(record.headers.len() - cut.headers)) " more" } }
+        @if left_out > 0 { i.faint { "and " (format::count(left_out)) " more" } }
     }
 }

@@ -130,7 +130,10 @@ fn partition_row(
 ) -> Markup {
     let (may_read, shows_shards) = (visit.may(Operation::Read, ResourceType::Topic, &topic.name), visit.sees_cluster());
     html! {
-        td { @if may_read { a href=(records_href(&topic.name, name.index, None)) { (name.index) } } @else { (name.index) } }
+        td {
+            @if may_read { a href=(records_href(&topic.name, name.index, None)) { (name.index) } }
+            @else { (name.index) }
+        }
         td { (Condition::of(&visit.image, topic, partition).badge()) }
         td { (partition.leader.map_or("–".to_owned(), |node| node.to_string())) }
         td { @for replica in &partition.replicas { (replica_tag(partition, replica, shows_shards)) " " } }
