@@ -77,8 +77,10 @@ pub fn run(command: Command, session: &mut Session) -> Outcome {
 }
 
 fn list(session: &mut Session) -> Outcome {
+    // Null also asks for all users, but Kafka then never answers a caller that it refuses.
+    let request = DescribeUserScramCredentialsRequest { users: Some(Vec::new()) };
     let results = session.connect()?.retry(|cluster| {
-        let response = cluster.call(Target::Any, &DescribeUserScramCredentialsRequest { users: None })?;
+        let response = cluster.call(Target::Any, &request)?;
         check("users", response.error_code, &response.error_message, "Describe").map(|()| response.results)
     })?;
     let mut credentials = Vec::new();
