@@ -53,7 +53,7 @@ fn a_node_that_dies_and_returns_can_be_followed_in_the_log_of_another() {
     await_line(witness, json!({"level": "INFO", "message": "in-sync set grew", "topic": copied}));
 
     cluster.stop(2);
-    await_line(cluster.node(1), json!({"message": "node shutting down", "node": 2}));
+    await_line(cluster.node(2), json!({"message": "node shutting down", "node": 2}));
     assert!(!find(cluster.node(2), &json!({"message": "leader changed", "topic": copied, "was": 2})).is_empty());
 }
 
