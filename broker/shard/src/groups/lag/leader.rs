@@ -15,12 +15,15 @@ use futures_channel::oneshot;
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::Pace;
+use crate::waiting::within;
 use crate::{Partition, Route, Shard};
 
 /// In one message.
 pub(super) const MAX_QUESTIONS: usize = 512;
 /// After this, the answers so far go back, so that a slow disk is not taken for a dead node.
 const ANSWER_WITHIN: Duration = Duration::from_millis(500);
+/// For one question. With [`ANSWER_WITHIN`], it is less than the silence that a survey bears.
+const OVERDUE_AFTER: Duration = Duration::from_secs(1);
 /// For all who ask together: at most 200 small reads a second on a shard.
 const DISK_PAUSE: Duration = Duration::from_millis(5);
 /// For one question. The next survey goes on from there, through however much has been aborted.
@@ -47,6 +50,8 @@ pub(super) struct Findings {
     young: RefCell<BTreeMap<Question, Glance>>,
     old: RefCell<BTreeMap<Question, Glance>>,
     next_read_at: Cell<Duration>,
+    /// Answers that nobody waits for any more. No read starts while there is one, so none pile up on a disk that hangs.
+    overdue: Cell<usize>,
 }
 
 impl Findings {
@@ -83,17 +88,34 @@ pub(super) async fn ask(shard: &Shard, to: ShardId, questions: Vec<Question>) ->
     shard.peers.call(to, in_background).await
 }
 
-async fn answer_in_time(shard: &Shard, questions: Vec<Question>) -> Vec<Option<Behind>> {
+async fn answer_in_time(shard: &Rc<Shard>, questions: Vec<Question>) -> Vec<Option<Behind>> {
     let (deadline, mut pace) = (shard.env.runtime.now() + ANSWER_WITHIN, Pace::new(shard));
     let mut answers = Vec::with_capacity(questions.len());
     for question in questions {
-        answers.push(answer(shard, question).await);
+        answers.push(answer_unless_overdue(shard, question).await);
         pace.spend(1).await;
         if shard.env.runtime.now() >= deadline {
             break;
         }
     }
     answers
+}
+
+/// An overdue answer goes on by itself, and leaves what it finds for the next survey.
+async fn answer_unless_overdue(shard: &Rc<Shard>, question: Question) -> Option<Behind> {
+    let here = shard.clone();
+    let mut answering = Box::pin(async move { answer(&here, question).await });
+    if let Some(answer) = within(&shard.env, OVERDUE_AFTER, &mut answering).await {
+        return answer;
+    }
+    shard.groups.lag.findings.overdue.update(|count| count + 1);
+    let here = shard.clone();
+    let finishing = async move {
+        answering.await;
+        here.groups.lag.findings.overdue.update(|count| count - 1);
+    };
+    shard.env.runtime.spawn(Priority::Background, Box::pin(finishing));
+    None
 }
 
 async fn answer(shard: &Shard, question: Question) -> Option<Behind> {
@@ -127,6 +149,7 @@ async fn first_waiting(shard: &Shard, partition: &Partition, question: Question,
         let stable = partition.last_stable_offset();
         let glance = match log.glance_cached(from) {
             Some(glance) => glance,
+            None if findings.overdue.get() > 0 => return None,
             None => {
                 findings.turn_at_disk(shard).await;
                 is_worth_keeping = true;

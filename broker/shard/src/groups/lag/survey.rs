@@ -15,7 +15,7 @@ use crate::groups::Host;
 use crate::waiting::within;
 use crate::{Route, Shard};
 
-/// A leader that takes longer is cut off or has a disk that hangs.
+/// A leader that takes longer is cut off or has stopped running.
 const SILENCE_LIMIT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]

@@ -260,6 +260,32 @@ fn a_silent_leader_holds_up_no_scrape_and_its_partitions_are_unknown() {
 }
 
 #[test]
+fn a_disk_that_hangs_hides_only_the_commits_that_need_it_and_gets_no_more_reads() {
+    let rig = Rig::new(2);
+    (0..40).for_each(|_| rig.produce(1, 200, 0));
+    rig.restart_second();
+    rig.produce(1, 3, 0);
+    rig.commit("cold", [(1, 0)]);
+    rig.commit("warm", [(1, 8000)]);
+    let (disk, reads) = (rig.cluster.machine(NODES[1]).disk(), rig.count_reads());
+    disk.set_slowness(1_000_000);
+    let scrape_later = || {
+        rig.sim.run_for(4 * SECOND);
+        rig.scrape(NODES[0])
+    };
+    scrape_later();
+    for _ in 0..3 {
+        let report = scrape_later();
+        assert_eq!(report.topics.iter().map(|lag| lag.records).collect::<Vec<_>>(), [3]);
+        assert_eq!(report.unknown_partitions, 1);
+    }
+    assert!(reads.get() <= 1, "{} reads", reads.get());
+    disk.set_slowness(1);
+    rig.sim.run_for(600 * SECOND);
+    assert_eq!(rig.lag().iter().map(|lag| lag.0).collect::<Vec<_>>(), [8003, 3]);
+}
+
+#[test]
 fn many_commits_are_each_counted_once_and_earn_a_longer_rest() {
     let rig = Rig::new(70);
     (0..70).for_each(|index| rig.produce(index, 1 + index as usize, 0));
