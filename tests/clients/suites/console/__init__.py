@@ -8,12 +8,12 @@ from confluent_kafka import Consumer, TopicPartition
 
 from harness import brokers, install
 from harness.admin import Admin
-from harness.process import HarnessError, wait_until
+from harness.process import REPOSITORY, HarnessError, wait_until
 from suites.console.browser import Browser, chromium, programs
 from suites.model import Suite, Target, expect, expect_equal
 from suites.steps import Writer
 
-PICTURES = install.REPOSITORY / "target" / "console"
+PICTURES = REPOSITORY / "target" / "console"
 VIEWS = {"light": ("light", 1280), "dark": ("dark", 1280), "narrow": ("light", 400)}
 MARKUP = '</code></pre><script>document.body.remove()</script><img src="none"><b id="injected">'
 SETTINGS = {

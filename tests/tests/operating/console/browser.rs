@@ -57,7 +57,7 @@ impl Browser {
     /// The text of a page that must be there. On a crowded machine the console may give up on a broker, and say so.
     #[track_caller]
     pub fn read(&self, path: &str) -> String {
-        let is_late = |reply: &Reply| reply.status == 503 || reply.body.contains("Some figures are missing");
+        let is_late = |reply: &Reply| reply.status == 503 || reply.body.contains("This page is incomplete");
         let reply = wait_for(&format!("all of {path}"), || Some(self.get(path)).filter(|reply| !is_late(reply)));
         assert_eq!(reply.status, 200, "{path}: {}", reply.text());
         reply.text()

@@ -59,6 +59,13 @@ fn the_record_browser_pages_through_a_partition_and_shows_contents_as_text() {
     assert_shows(&browser.read(&at("records", "61")), &format!("null {}…", "z".repeat(512)));
     assert_shows(&browser.read(&at("record", "61")), &format!("Value {}…", "z".repeat(256 << 10)));
     assert_eq!(browser.get(&at("record", "62")).status, 404);
+
+    let mut too_large = BatchBuilder::new(Compression::Zstd);
+    too_large.push(0, None, Some(&vec![0; 17 << 20]), &[]);
+    assert_eq!(produce_batch(&mut connection, &topic, 0, too_large.finish()).base_offset, 62);
+    produce(&mut connection, &topic, 0, &["after"]);
+    browser.await_text(&at("records", "62"), "cannot be read at offset 62");
+    assert_shows(&browser.get(&at("records", "62")).body, "offset=63\">Newer");
 }
 
 #[test]

@@ -43,9 +43,9 @@ impl Filter<'_> {
     }
 }
 
-/// Says why figures are missing from a page that is of use without them.
+/// Says why something is missing from a page that is of use without it.
 fn gaps(problem: Option<&Problem>) -> Markup {
-    let notice = |problem: &Problem| banner(Tone::Warn, html! { "Some figures are missing. " (problem.text()) });
+    let notice = |problem: &Problem| banner(Tone::Warn, html! { "This page is incomplete. " (problem.text()) });
     problem.map(notice).unwrap_or_default()
 }
 

@@ -106,6 +106,11 @@ pub fn records(visit: &mut Visit, fields: &Fields) -> Result<Page, Problem> {
         if rows.len() < RECORDS_ON_PAGE { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     let problem = match outcome {
+        // A batch that is too large to show must not bar the way to those after it.
+        Err(Problem::Cluster(Error::Unreadable { offset, .. })) => {
+            next = offset + 1;
+            outcome.err()
+        }
         Err(problem) if rows.is_empty() => return Err(problem),
         outcome => outcome.err(),
     };
