@@ -169,10 +169,6 @@ impl Leader {
         1 + self.followers.iter().filter(|follower| follower.is_in_sync).count()
     }
 
-    pub fn is_under_replicated(&self) -> bool {
-        self.followers.iter().any(|follower| !follower.is_in_sync)
-    }
-
     /// What to ask of the controller, again and again until it is gone from here.
     pub fn pending_change(&self) -> Option<&InSyncChange> {
         self.pending.as_ref()
