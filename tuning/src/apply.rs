@@ -53,12 +53,20 @@ impl Run<'_> {
     fn save(&mut self, Line { setting, finding }: &Line) {
         let (Some(knob), Some(present)) = (&finding.knob, &finding.present) else { return };
         self.saved.keep(knob.clone(), present.clone(), setting.name);
-        let reset = self.survey.nics.iter().filter(|nic| knob.resets() == Some(&nic.name));
-        for dependent in reset.flat_map(|nic| nic.dependents(self.survey.files)) {
+        for dependent in knob.resets().map(|owner| self.dependents(owner)).unwrap_or_default() {
             if let Ok(value) = dependent.read(self.survey.host) {
                 self.saved.keep(dependent, value, setting.name);
             }
         }
+    }
+
+    fn dependents(&self, owner: &str) -> Vec<Knob> {
+        let files = self.survey.files;
+        if let Some(nic) = self.survey.nics.iter().find(|nic| nic.name == owner) {
+            return nic.dependents(files);
+        }
+        let tunables = files.names(&format!("{owner}/iosched")).into_iter().map(|name| format!("iosched/{name}"));
+        tunables.chain(["nr_requests".to_owned()]).map(|file| Knob::File(format!("{owner}/{file}"))).collect()
     }
 
     fn set(&mut self, mut line: Line) -> bool {
@@ -84,7 +92,7 @@ fn forget_untouched(host: &dyn Host, saved: &mut Saved, saved_earlier: &BTreeSet
     let differing = saved.originals.iter().filter(|(knob, it)| !knob.read(host).is_ok_and(|value| value == it.value));
     needed.extend(differing.map(|(knob, _)| knob.clone()));
     let reset: BTreeSet<_> = needed.iter().filter_map(Knob::resets).collect();
-    let is_dependent = |knob: &Knob| knob.nic().is_some_and(|nic| reset.contains(nic));
+    let is_dependent = |knob: &Knob| knob.owner().is_some_and(|owner| reset.contains(owner));
     saved.originals.retain(|knob, _| needed.contains(knob) || is_dependent(knob));
     saved.store()
 }

@@ -68,6 +68,7 @@ impl Knob {
 
     fn write(&self, host: &dyn Host, value: &str) -> io::Result<()> {
         match self {
+            Knob::Ethtool { block: Block::Coalescing, nic } => write_coalescing(host, nic, &parse_parameters(value)?),
             Knob::Ethtool { block, nic } => host.set_parameters(nic, *block, &parse_parameters(value)?),
             Knob::Rss { nic } => write_rss(host, nic, value),
             Knob::Interrupt { device, name } => host.write(&affinity_path(host, device, name)?, value),
@@ -90,9 +91,24 @@ impl Knob {
         }
     }
 
-    /// The interface whose driver may make its queues anew when this is set, and so reset what belongs to them.
+    /// What it belongs to: an interface by its name, or a disk's queue by its folder.
+    pub fn owner(&self) -> Option<&str> {
+        match self {
+            Knob::File(path) if path.starts_with("sys/block/") => {
+                Some(&path[..path.rfind("/queue/")? + "/queue".len()])
+            }
+            _ => self.nic(),
+        }
+    }
+
+    /// The owner whose other knobs may be reset when this is set: a driver makes its queues anew, and a scheduler
+    /// starts from its defaults.
     pub fn resets(&self) -> Option<&str> {
-        self.nic().filter(|_| matches!(self, Knob::Ethtool { .. }))
+        match self {
+            Knob::Ethtool { .. } => self.owner(),
+            Knob::File(path) if path.ends_with("/queue/scheduler") => self.owner(),
+            _ => None,
+        }
     }
 }
 
@@ -124,6 +140,20 @@ fn parse_parameters(text: &str) -> io::Result<Parameters> {
         _ => None,
     };
     text.split(' ').collect::<Vec<_>>().chunks(2).map(|pair| parse(pair).ok_or(Errno::EINVAL.into())).collect()
+}
+
+/// Intel's drivers refuse a new wait together with the adaptive mode, and others reset the wait when the mode changes.
+/// So the wait is set by itself, while the mode is off.
+fn write_coalescing(host: &dyn Host, nic: &str, wanted: &Parameters) -> io::Result<()> {
+    let set = |name: &str, value: Option<&u32>| match value {
+        Some(value) if host.parameters(nic, Block::Coalescing)?.get(name).is_some_and(|now| now != value) => {
+            host.set_parameters(nic, Block::Coalescing, &Parameters::from([(name.to_owned(), *value)]))
+        }
+        _ => Ok(()),
+    };
+    set("adaptive-rx", Some(&0))?;
+    let wait = set("rx-usecs", wanted.get("rx-usecs"));
+    set("adaptive-rx", wanted.get("adaptive-rx")).and(wait)
 }
 
 fn spell_rss(table: &[u32]) -> io::Result<String> {

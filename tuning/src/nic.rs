@@ -5,6 +5,9 @@ use crate::host::{Block, Files, Host, Parameters};
 use crate::interrupts::{self, Interrupt};
 use crate::knob::Knob;
 
+/// Far more than any NIC has. Each queue gets lines in the report, so a count that is nonsense is cut to this.
+const MAX_QUEUES: usize = 65_535;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Queues {
     pub receive: usize,
@@ -14,7 +17,8 @@ pub struct Queues {
 impl Queues {
     pub fn of(channels: &Parameters) -> Queues {
         let count = |name| channels.get(name).map_or(0, |count| *count as usize);
-        Queues { receive: count("combined") + count("rx"), send: count("combined") + count("tx") }
+        let side = |name| (count("combined") + count(name)).min(MAX_QUEUES);
+        Queues { receive: side("rx"), send: side("tx") }
     }
 }
 

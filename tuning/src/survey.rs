@@ -11,6 +11,7 @@ use crate::nic::Nic;
 use crate::settings::{QUEUES, SETTINGS, Setting};
 
 const ONLINE_CPUS: &str = "sys/devices/system/cpu/online";
+const ISOLATED_CPUS: &str = "sys/devices/system/cpu/isolated";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Profile {
@@ -96,7 +97,7 @@ impl<'a> Survey<'a> {
     pub fn new(host: &'a dyn Host, goal: &'a Goal, scope: &Scope) -> Result<Survey<'a>, Error> {
         let files = host.files();
         let online = online_cpus(files)?;
-        let shards = shard_cpus(goal, &online)?;
+        let shards = shard_cpus(files, goal, &online)?;
         scope.check_interfaces(files.names("sys/class/net"))?;
         let mut names = if scope.interfaces.is_empty() { Nic::physical(files) } else { scope.interfaces.clone() };
         names.sort();
@@ -144,10 +145,16 @@ pub fn online_cpus(files: &Files) -> Result<Cpus, Error> {
     online.ok_or_else(|| failed(std::io::Error::other("not a list of CPUs")))
 }
 
+/// Those that a process starts with. The kernel leaves out what `isolcpus` keeps for other work.
+fn ordinary_cpus(files: &Files, online: &Cpus) -> Cpus {
+    let isolated = files.read(ISOLATED_CPUS).ok().and_then(|text| cpus::parse_list(&text)).unwrap_or_default();
+    if online.is_subset(&isolated) { online.clone() } else { online - &isolated }
+}
+
 /// As the broker chooses, if nothing narrows its affinity.
-fn shard_cpus(goal: &Goal, online: &Cpus) -> Result<Cpus, Error> {
+fn shard_cpus(files: &Files, goal: &Goal, online: &Cpus) -> Result<Cpus, Error> {
     let chosen = goal.shard_cpus.clone().filter(|cpus| !cpus.is_empty());
-    let cpus = chosen.unwrap_or_else(|| online.iter().copied().collect());
+    let cpus = chosen.unwrap_or_else(|| ordinary_cpus(files, online).into_iter().collect());
     match cpus.iter().find(|cpu| !online.contains(cpu)) {
         Some(&cpu) => Err(Error::OfflineCpu { cpu, online: cpus::list(online) }),
         None => Ok(cpus.into_iter().take(goal.shards.unwrap_or(usize::MAX).max(1)).collect()),

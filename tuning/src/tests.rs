@@ -8,10 +8,11 @@ use nix::errno::Errno;
 use tempfile::TempDir;
 
 use crate::host::{Block, Files, Parameters};
-use crate::{Goal, Host, Line, Scope, Status, Tree, apply, survey, undo};
+use crate::{Goal, Host, Line, Profile, Scope, Status, Tree, apply, survey, undo};
 
 const BUCKETS: usize = 16;
 const NIC: &str = "sys/class/net/eth0";
+const DISK: &str = "sys/block/sda/queue";
 
 /// Four CPUs and one NIC, which makes its queues anew, under other interrupt numbers, at each change of its channels.
 struct Driver {
@@ -38,6 +39,28 @@ impl Driver {
         let path = self.dir.path().join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
+    }
+
+    fn get(&self, path: &str) -> String {
+        self.files().read(path).unwrap()
+    }
+
+    fn start_scheduler(&self, name: &str) {
+        fs::remove_dir_all(self.dir.path().join(DISK).join("iosched")).ok();
+        self.put(&format!("{DISK}/nr_requests"), if name == "none" { "32" } else { "64" });
+        if name != "none" {
+            self.put(&format!("{DISK}/iosched/read_expire"), "500");
+        }
+    }
+
+    /// As Intel's drivers do.
+    fn coalesce(&self, changes: &Parameters) -> io::Result<()> {
+        let now = self.tree.parameters("eth0", Block::Coalescing)?;
+        let next = |name: &str| *changes.get(name).unwrap_or(&now[name]);
+        if next("adaptive-rx") == 1 && next("rx-usecs") != now["rx-usecs"] {
+            return Err(Errno::EINVAL.into());
+        }
+        self.tree.set_parameters("eth0", Block::Coalescing, changes)
     }
 
     fn queues(&self) -> u32 {
@@ -79,7 +102,14 @@ impl Host for Driver {
     }
 
     fn write(&self, path: &str, value: &str) -> io::Result<()> {
-        self.tree.write(path, value)
+        if path == format!("{DISK}/nr_requests") && self.get(&format!("{DISK}/scheduler")).contains("[none]") {
+            return Err(Errno::EINVAL.into());
+        }
+        self.tree.write(path, value)?;
+        if path == format!("{DISK}/scheduler") {
+            self.start_scheduler(value);
+        }
+        Ok(())
     }
 
     fn parameters(&self, nic: &str, block: Block) -> io::Result<Parameters> {
@@ -87,6 +117,9 @@ impl Host for Driver {
     }
 
     fn set_parameters(&self, nic: &str, block: Block, changes: &Parameters) -> io::Result<()> {
+        if block == Block::Coalescing {
+            return self.coalesce(changes);
+        }
         let names_a_lost_queue = self.fixed_table.borrow().iter().flatten().any(|queue| *queue >= changes["combined"]);
         if self.is_stuck.get() || names_a_lost_queue {
             return Err(Errno::EINVAL.into());
@@ -187,4 +220,59 @@ fn the_saved_values_take_one_run_at_a_time() {
     let _other = crate::saved::Saved::open(&driver).unwrap();
     assert!(matches!(apply(&driver, &Goal::default(), &Scope::default()), Err(crate::Error::Busy)));
     assert_eq!(driver.queues(), 2);
+}
+
+#[test]
+fn undo_brings_back_adaptive_coalescing_with_its_wait() {
+    let (driver, scope) = (Driver::with_queues(4), only(&["nic.coalescing"]));
+    driver.put("ethtool/eth0/coalescing", "adaptive-rx 1\nrx-usecs 50");
+    apply(&driver, &Goal { profile: Profile::Latency, ..Goal::default() }, &scope).unwrap();
+    assert_eq!(driver.get("ethtool/eth0/coalescing"), "adaptive-rx 0\nrx-usecs 8");
+    assert_eq!(count(undo(&driver, &scope), Status::Refused), 0);
+    assert_eq!(driver.get("ethtool/eth0/coalescing"), "adaptive-rx 1\nrx-usecs 50");
+}
+
+#[test]
+fn undo_brings_back_what_a_change_of_scheduler_reset() {
+    // The default, the same as without a scheduler, and neither.
+    for requests in ["64", "32", "1024"] {
+        let (driver, scope) = (Driver::with_queues(4), only(&["disk"]));
+        driver.put("sys/block/sda/device/model", "disk");
+        let files = [("scheduler", "[mq-deadline] none"), ("nr_requests", requests), ("iosched/read_expire", "100")];
+        files.iter().for_each(|(file, text)| driver.put(&format!("{DISK}/{file}"), text));
+        assert_eq!(count(apply(&driver, &Goal::default(), &scope), Status::Changed), 1);
+        assert_eq!(count(undo(&driver, &scope), Status::Refused), 0);
+        assert_eq!(files.map(|(file, _)| driver.get(&format!("{DISK}/{file}"))), files.map(|(_, text)| text));
+    }
+}
+
+#[test]
+fn a_zoned_disk_and_an_idle_state_that_is_off_by_default_are_left_alone() {
+    for (zoned, default_status, changes) in [("none", "enabled", 2), ("host-managed", "disabled", 0)] {
+        let driver = Driver::with_queues(4);
+        driver.put("sys/block/sda/device/model", "disk");
+        driver.put(&format!("{DISK}/scheduler"), "[mq-deadline] none");
+        driver.put(&format!("{DISK}/zoned"), zoned);
+        for (file, text) in [("latency", "133"), ("disable", "1"), ("default_status", default_status)] {
+            driver.put(&format!("sys/devices/system/cpu/cpu0/cpuidle/state2/{file}"), text);
+        }
+        assert_eq!(count(survey(&driver, &Goal::default(), &only(&["disk", "cpu.idle"])), Status::Change), changes);
+    }
+}
+
+#[test]
+fn a_count_of_queues_that_is_nonsense_is_cut_short() {
+    let queues = crate::nic::Queues::of(&Parameters::from([("rx".to_owned(), u32::MAX), ("combined".to_owned(), 4)]));
+    assert_eq!((queues.receive, queues.send), (65_535, 4));
+}
+
+#[test]
+fn isolated_cpus_get_no_interrupts_unless_shards_are_put_there() {
+    let cases = [("1-2", None, "3"), ("1-2", Some(vec![1, 2]), "2"), ("", None, "1"), ("0-3", None, "1")];
+    for (isolated, shard_cpus, expected) in cases {
+        let driver = Driver::with_queues(2);
+        driver.put("sys/devices/system/cpu/isolated", isolated);
+        apply(&driver, &Goal { shard_cpus, ..Goal::default() }, &only(&["irq.nic"])).unwrap();
+        assert_eq!(driver.state()["irq.nic eth0-TxRx-1"].as_deref(), Some(expected));
+    }
 }

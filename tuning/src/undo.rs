@@ -29,10 +29,10 @@ pub fn undo(host: &dyn Host, scope: &Scope) -> Result<Vec<Line>, Error> {
 
     let lines = restore(host, &chosen);
     let refused: Vec<_> = lines.iter().filter(|(_, it)| it.finding.status == Status::Refused).map(|it| it.0).collect();
-    // Until a NIC has its old queues again, what belongs to them cannot be back for good.
+    // Until a NIC has its old queues again, or a disk its scheduler, what belongs to them cannot be back for good.
     let unfinished: BTreeSet<_> = refused.iter().filter_map(|knob| knob.resets()).collect();
     saved.originals.retain(|knob, original| {
-        if is_in_scope(knob) && !refused.contains(&knob) && knob.nic().is_none_or(|nic| !unfinished.contains(nic)) {
+        if is_in_scope(knob) && !refused.contains(&knob) && knob.owner().is_none_or(|it| !unfinished.contains(it)) {
             original.settings.retain(|name| settings.iter().all(|setting| setting.name != name));
         }
         !original.settings.is_empty()
@@ -50,7 +50,13 @@ fn restore(host: &dyn Host, chosen: &[(Knob, String, &'static Setting)]) -> BTre
     for _ in 0..PASSES {
         let mut has_restored = false;
         for (knob, value, setting) in chosen {
-            let Some(mut finding) = restore_one(host, knob, value) else { continue };
+            let Some(mut finding) = restore_one(host, knob, value) else {
+                // Restoring another knob has brought this one back too, or taken it away.
+                if lines.get(knob).is_some_and(|earlier| earlier.finding.status == Status::Refused) {
+                    lines.remove(knob);
+                }
+                continue;
+            };
             has_restored |= finding.status == Status::Restored;
             if let Some(earlier) = lines.remove(knob) {
                 finding.present = earlier.finding.present;
@@ -88,6 +94,7 @@ fn subject(knob: &Knob) -> Subject {
                 let (side, index) = queue.split_once('-').unwrap_or_default();
                 (format!("{nic} {side}"), index.parse().ok())
             }
+            ["sys", "block", disk, .., file] if file != "scheduler" => (format!("{disk} {file}"), None),
             ["sys", "class", "net", device, _] | ["sys", "block", device, ..] => (device.to_owned(), None),
             [.., cpu, "cpuidle", state, _] => (format!("disable {state} on cpu"), cpu_number(cpu)),
             [.., cpu, "cpufreq", _] => ("cpu".to_owned(), cpu_number(cpu)),

@@ -22,7 +22,9 @@ pub fn idle(survey: &Survey) -> Vec<Finding> {
         for state in survey.files.numbered(&folder, "state") {
             let path = |file| format!("{folder}/state{state}/{file}");
             let read = |file| survey.files.read(&path(file)).unwrap_or_default();
-            if read("latency").parse().is_ok_and(|exit_us: u64| exit_us > SHALLOW_EXIT_US) {
+            let is_deep = read("latency").parse().is_ok_and(|exit_us: u64| exit_us > SHALLOW_EXIT_US);
+            // A state that the firmware or a boot option has turned off may be faulty on this machine.
+            if is_deep && read("default_status") != "disabled" {
                 let finding = survey.exactly(&path("disable"), survey.by_profile(1, 0));
                 findings.push(finding.of_nth(&format!("disable {} on cpu", read("name")), cpu));
             }
