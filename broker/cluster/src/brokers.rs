@@ -59,11 +59,17 @@ pub struct Broker {
 pub struct Brokers<'a> {
     image: &'a Image,
     listener: &'a str,
+    shows_shards: bool,
 }
 
 impl<'a> Brokers<'a> {
     pub fn new(image: &'a Image, listener: &'a str) -> Brokers<'a> {
-        Brokers { image, listener }
+        Brokers { image, listener, shows_shards: false }
+    }
+
+    /// Makes a standard listener show shards too, all at the node's one port, unless their ids could be a node's.
+    pub fn with_shards(self) -> Brokers<'a> {
+        Brokers { shows_shards: self.image.nodes().all(|node| node.id.0 < SHARD_ID_STRIDE), ..self }
     }
 
     /// The id of the broker that `shard` of `node` is, or is part of.
@@ -122,7 +128,8 @@ impl<'a> Brokers<'a> {
         Some(Broker {
             id: place.id(),
             host: Str::copy_from(&endpoint.host),
-            port: i32::from(endpoint.port) + place.shard.map_or(0, |shard| i32::from(shard.0)),
+            port: i32::from(endpoint.port)
+                + place.shard.filter(|_| endpoint.is_shard_aware).map_or(0, |it| i32::from(it.0)),
             rack: node.rack.as_deref().map(Str::copy_from),
         })
     }
@@ -133,7 +140,8 @@ impl<'a> Brokers<'a> {
 
     /// `None` if the node shows itself as a whole.
     fn shown_shards(self, node: NodeId) -> Option<u16> {
-        self.endpoint(node).filter(|(_, endpoint)| endpoint.is_shard_aware).map(|(node, _)| node.shard_count)
+        let (node, endpoint) = self.endpoint(node)?;
+        (endpoint.is_shard_aware || self.shows_shards).then_some(node.shard_count)
     }
 
     fn endpoint(self, node: NodeId) -> Option<(&'a Node, &'a Endpoint)> {

@@ -37,7 +37,7 @@ pub use load::{Loaded, load};
 pub use per_listener::ListenerSettings;
 pub use properties::{Property, SyntaxError, parse_properties};
 pub use security::{Route, read_jaas_file};
-pub use shard_aware::{SHARD_ID_STRIDE, check_shard_ports};
+pub use shard_aware::{SHARD_ID_STRIDE, SHARD_VIEW_CLIENT_ID, check_shard_ports};
 pub use sources::{Sources, read_small_file};
 pub use table::def::{Key, Kind};
 pub use table::reference::reference_tables;

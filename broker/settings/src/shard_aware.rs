@@ -12,6 +12,9 @@ const NAMES: &str = "shard.aware.listener.names";
 /// clear of `Integer.MAX_VALUE - id`, by which the Java client knows its connection to a coordinator.
 pub const SHARD_ID_STRIDE: i32 = 1_000_000;
 
+/// The client id of `bobbin cluster`, which is shown shards on every listener so that it can balance them.
+pub const SHARD_VIEW_CLIENT_ID: &str = "bobbin-cluster";
+
 /// Marks the listeners that the setting names.
 pub(crate) fn mark(settings: &BrokerSettings, listeners: &mut [Listener]) -> Result<(), Conflict> {
     let controllers = settings.get(&keys::CONTROLLER_LISTENER_NAMES).unwrap_or_default();

@@ -31,6 +31,7 @@ use bobbin_cluster::{Brokers, Image, Place};
 use bobbin_protocol::frame::{self, RequestHeader};
 use bobbin_protocol::{ApiKey, DecodeError, Message, Reader, Request, Str, Writer};
 use bobbin_security::Principal;
+use bobbin_settings::SHARD_VIEW_CLIENT_ID;
 use bobbin_shard::Shard;
 use bobbin_storage::env::LocalFuture;
 use bytes::Bytes;
@@ -100,7 +101,8 @@ pub(crate) struct Call {
 impl Call {
     /// The only way between broker ids and nodes or shards, since what an id means depends on the listener.
     fn brokers<'a>(&'a self, image: &'a Image) -> Brokers<'a> {
-        Brokers::new(image, &self.client.listener.name)
+        let brokers = Brokers::new(image, &self.client.listener.name);
+        if self.client_id == SHARD_VIEW_CLIENT_ID { brokers.with_shards() } else { brokers }
     }
 
     /// The id of the broker that the client is talking to.

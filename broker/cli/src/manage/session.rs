@@ -39,13 +39,18 @@ pub struct Session {
 
 impl Session {
     pub fn connect(&self) -> Result<Cluster, Failure> {
+        self.connect_as(None)
+    }
+
+    /// A `client_id` wins over the file's.
+    pub fn connect_as(&self, client_id: Option<&str>) -> Result<Cluster, Failure> {
         let file = self.command_config.as_deref();
         let in_file = |problem| Failure::Usage(format!("{}: {problem}", file.unwrap_or(Path::new("")).display()));
         let properties = file.map(read_properties).transpose().map_err(in_file)?.unwrap_or_default();
         let security = Security::from_properties(&properties).map_err(|error| in_file(error.to_string()))?;
         let servers = self.bootstrap_server.as_deref().or(properties.text("bootstrap.servers"));
         let bootstrap = servers.unwrap_or(DEFAULT_BOOTSTRAP).split(',').map(address).collect::<Result<_, _>>()?;
-        let client_id = properties.text("client.id").unwrap_or("bobbin").to_owned();
+        let client_id = client_id.or(properties.text("client.id")).unwrap_or("bobbin").to_owned();
         let connected = Cluster::connect(Options { bootstrap, security, timeout: self.timeout, client_id });
         if matches!(&connected, Err(Error::Connection(error)) if may_be_mismatch(error)) && !self.json {
             self.note("hint: the listener may need other TLS or SASL settings; give them with --command-config");
