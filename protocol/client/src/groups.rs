@@ -15,8 +15,11 @@ use crate::cluster::by_topic;
 use crate::offsets::{self, At, Offsets};
 use crate::{Cluster, Error, Target, TopicPartition};
 
-/// No topic has a longer name. A member that claims one would have it copied for each partition.
+/// No topic has a longer name.
 const MAX_TOPIC_NAME_BYTES: usize = 249;
+/// For the partitions that a classic group's members claim: about 100,000 real ones. Four bytes of a claim cost a copy
+/// of the topic's name here, and members may claim anything.
+const MAX_CLAIMED_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listing {
@@ -193,21 +196,25 @@ fn classic_members(cluster: &mut Cluster, id: &str) -> Result<(String, Vec<Membe
     if group.group_state == "Dead" {
         check(id, ErrorCode::GROUP_ID_NOT_FOUND, None)?;
     }
+    let mut room_bytes = MAX_CLAIMED_BYTES;
     let member = |member: &describe_groups_response::DescribedGroupMember| Member {
         id: member.member_id.to_string(),
         client_id: member.client_id.to_string(),
         host: host(&member.client_host),
-        partitions: assigned(&group.protocol_type, &member.member_assignment).unwrap_or_default(),
+        partitions: assigned(&group.protocol_type, &member.member_assignment, &mut room_bytes).unwrap_or_default(),
     };
     Ok((group.group_state.to_string(), group.members.iter().map(member).collect()))
 }
 
-/// The members write these bytes themselves, so they may be anything.
-fn assigned(protocol_type: &str, assignment: &Bytes) -> Option<Vec<TopicPartition>> {
+/// The members write these bytes themselves, so they may be anything. `None` if unreadable, or too large.
+fn assigned(protocol_type: &str, assignment: &Bytes, room_bytes: &mut usize) -> Option<Vec<TopicPartition>> {
     let mut reader = bobbin_protocol::Reader::new(assignment.clone());
     let version = reader.i16().ok().filter(|&version| protocol_type == "consumer" && version >= 0)?;
     let assignment = ConsumerProtocolAssignment::decode(&mut reader, version).ok()?;
     let topics = assignment.assigned_partitions.iter().filter(|it| it.topic.len() <= MAX_TOPIC_NAME_BYTES);
+    let costs =
+        topics.clone().map(|it| it.partitions.len().saturating_mul(size_of::<TopicPartition>() + it.topic.len()));
+    *room_bytes = room_bytes.checked_sub(costs.fold(0, usize::saturating_add))?;
     Some(names(topics.map(|it| (&it.topic, &it.partitions))))
 }
 
@@ -218,4 +225,22 @@ fn names<'a>(topics: impl Iterator<Item = (&'a Str, &'a Vec<i32>)>) -> Vec<Topic
 /// Brokers write an address as Java prints one: `/127.0.0.1`.
 fn host(text: &str) -> String {
     text.trim_start_matches('/').to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn claim(topic: &str, partitions: i32) -> Bytes {
+        let head = [&[0, 0, 0, 0, 0, 1][..], &(topic.len() as i16).to_be_bytes(), topic.as_bytes()].concat();
+        let rest = [partitions].into_iter().chain(0..partitions).chain([-1]).flat_map(i32::to_be_bytes);
+        head.into_iter().chain(rest).collect()
+    }
+
+    #[test]
+    fn the_members_of_a_group_share_a_limit_on_what_they_claim() {
+        let (mut room_bytes, large) = (MAX_CLAIMED_BYTES, claim(&"t".repeat(249), 20_000));
+        let mut count = |claim: &Bytes| assigned("consumer", claim, &mut room_bytes).map(|it| it.len());
+        assert_eq!([count(&large), count(&large), count(&claim("t", 3))], [Some(20_000), None, Some(3)]);
+    }
 }

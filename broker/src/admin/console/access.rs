@@ -2,6 +2,8 @@
 //!
 //! It lets nobody in more easily than the node's listeners do: where it cannot ask for what they ask, it is closed.
 
+use std::time::Duration;
+
 use bobbin_cluster::Image;
 use bobbin_security::sasl::Mechanism;
 use bobbin_security::{Properties, tls};
@@ -69,7 +71,12 @@ fn requires_certificate(listener: ListenerSettings) -> bool {
     listener.protocol().has_tls() && listener.get(&keys::SSL_CLIENT_AUTH).eq_ignore_ascii_case("required")
 }
 
-fn password_mechanisms(listener: ListenerSettings) -> Vec<Mechanism> {
+/// How long the listener holds back its answer to a wrong password.
+pub(super) fn refusal_delay(listener: ListenerSettings) -> Duration {
+    Duration::from_millis(listener.get(&keys::CONNECTION_FAILED_AUTHENTICATION_DELAY_MS).unsigned_abs().into())
+}
+
+pub(super) fn password_mechanisms(listener: ListenerSettings) -> Vec<Mechanism> {
     listener.mechanisms().into_iter().flatten().filter(|mechanism| *mechanism != Mechanism::OauthBearer).collect()
 }
 

@@ -22,9 +22,15 @@ use crate::security::audit;
 
 const MAX_FORM_BYTES: usize = 8 << 10;
 const FORM_TIMEOUT: Duration = Duration::from_secs(10);
-/// More mechanisms are tried for a user who exists, and the time that a refusal takes should not tell.
+/// More mechanisms are tried for a user who exists, and the time that a refusal takes should not tell. So each
+/// takes this long, on top of the listener's delay for every mechanism.
 const REFUSAL_TIME: Duration = Duration::from_millis(500);
 const COOKIE_FLAGS: &str = "HttpOnly; SameSite=Strict";
+
+enum Verdict {
+    Admitted(User),
+    Refused { after: Duration },
+}
 
 /// Browsers share cookies between the ports of a host, and several nodes may be reached through one.
 fn cookie_name(console: &Console) -> String {
@@ -64,30 +70,40 @@ pub(super) async fn sign_in(
     }
     let judge = console.clone();
     match in_turn(console.login_turns.clone(), move || log_in(&judge, peer, &fields)).await {
-        Ok(Some(user)) => admit(&console, user, peer, &headers),
-        Ok(None) => {
-            sleep_until((began_at + REFUSAL_TIME).into()).await;
+        Ok(Verdict::Admitted(user)) => admit(&console, user, peer, &headers),
+        Ok(Verdict::Refused { after }) => {
+            sleep_until((began_at + after).into()).await;
             (StatusCode::FORBIDDEN, form(Some("The name or the password is wrong."))).into_response()
+        }
+        // No listener has seen the password, so it was no guess.
+        Err(problem @ (Problem::Starting | Problem::Silent)) => {
+            console.throttle.refund(peer.0.ip());
+            problem.respond(&Frame::default())
+        }
+        Err(problem @ (Problem::Cluster(_) | Problem::Stores(_))) => {
+            tracing::warn!(reason = problem.text(), "the console cannot check a password");
+            Problem::NoJudge.respond(&Frame::default())
         }
         Err(problem) => problem.respond(&Frame::default()),
     }
 }
 
-/// `None` for a wrong name or password. The listener's own line in the audit log has only this node's address.
-fn log_in(console: &Console, peer: Peer, fields: &Fields) -> Result<Option<User>, Problem> {
+/// The listener's own line in the audit log has only this node's address.
+fn log_in(console: &Console, peer: Peer, fields: &Fields) -> Result<Verdict, Problem> {
     let outlook = console.insight.outlook().ok_or(Problem::Silent)?;
     let Access::Login(listener) = Access::of(&outlook.settings) else { return Err(Problem::Elsewhere("./")) };
     let [name, password] = ["user", "password"].map(|field| fields.get(field).unwrap_or_default());
     let mechanisms = access::mechanisms_for(name, listener, &outlook.image);
     for login in mechanisms.into_iter().filter_map(|it| sasl::Client::with_password(it, name, password)).map(Arc::new) {
         match visit::connect(&outlook, listener, Some(login.clone())) {
-            Ok(_) => return Ok(Some(User { name: name.to_owned(), login })),
+            Ok(_) => return Ok(Verdict::Admitted(User { name: name.to_owned(), login })),
             Err(problem) if problem.is_wrong_password() => {}
             Err(problem) => return Err(problem),
         }
     }
     audit::failed_login("admin.listener", peer.0, "console", &format!("wrong name or password for user {name}"));
-    Ok(None)
+    let most_tries = access::password_mechanisms(listener).len() as u32;
+    Ok(Verdict::Refused { after: REFUSAL_TIME + access::refusal_delay(listener) * most_tries })
 }
 
 fn admit(console: &Console, user: User, peer: Peer, headers: &HeaderMap) -> Response {

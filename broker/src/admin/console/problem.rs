@@ -29,6 +29,9 @@ pub(super) enum Problem {
     Busy,
     #[error("The brokers took too long.")]
     TooSlow,
+    /// For a stranger, who must not learn of the node's files and addresses.
+    #[error("The console cannot check passwords now. This node's log says why.")]
+    NoJudge,
     #[error("The console cannot load its TLS settings: {0}")]
     Stores(String),
     #[error("The console cannot read from the cluster: {0}.{advice}", advice = advice(.0))]

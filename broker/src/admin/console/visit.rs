@@ -123,12 +123,15 @@ pub(super) fn connect(
     let node = outlook.image.node(NodeId(outlook.settings.node_id())).ok_or(Problem::Starting)?;
     let endpoint = node.endpoints.iter().find(|it| it.listener == listener.name()).ok_or(Problem::Starting)?;
     let tls = access::tls_client(listener).map_err(Problem::Stores)?;
-    Ok(Cluster::connect(Options {
+    let mut cluster = Cluster::connect(Options {
         bootstrap: vec![super::html::format::address(&endpoint.host, endpoint.port)],
         security: Security::new(tls.map(Arc::new), login),
-        timeout: READ_TIMEOUT,
+        // A call gets half of this. One that gave up before a refusal came would take it for an outage.
+        timeout: READ_TIMEOUT + 2 * access::refusal_delay(listener),
         client_id: CLIENT_ID.to_owned(),
-    })?)
+    })?;
+    cluster.set_timeout(READ_TIMEOUT);
+    Ok(cluster)
 }
 
 /// The fields of a query or a form.

@@ -68,6 +68,11 @@ impl Cluster {
         Ok(cluster)
     }
 
+    /// Replaces [`Options::timeout`].
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.options.timeout = timeout;
+    }
+
     /// Every broker, and every topic that the user may describe.
     pub fn metadata(&mut self) -> Result<Metadata, Error> {
         self.retry(|cluster| Ok(cluster.ask_for_metadata(None)?.0))

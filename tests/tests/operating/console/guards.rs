@@ -1,9 +1,10 @@
 //! What keeps other sites out, and the probes answered.
 
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
 use bobbin_tests::metrics::ADMIN;
-use bobbin_tests::{Cluster, Node};
+use bobbin_tests::{Cluster, Node, PATIENCE};
 
 use super::browser::{Browser, assert_shows};
 
@@ -34,10 +35,17 @@ fn the_console_can_be_turned_off_and_bad_settings_stop_the_start() {
 }
 
 #[test]
-fn idle_connections_cannot_keep_a_probe_out() {
+fn idle_connections_neither_keep_a_probe_out_nor_push_one_out() {
     let node = Node::start(&[ADMIN]);
-    let _idle: Vec<_> = (0..200).map(|_| TcpStream::connect(node.admin_address()).unwrap()).collect();
-    assert_eq!(Browser::new(&node).get("/healthz").status, 200);
+    let connect = || TcpStream::connect(node.admin_address()).unwrap();
+    let (mut kept, mut idle) = (connect(), Vec::new());
+    kept.set_read_timeout(Some(PATIENCE)).unwrap();
+    for _ in 0..3 {
+        idle.extend((0..70).map(|_| connect()));
+        assert_eq!(Browser::new(&node).get("/healthz").status, 200);
+        kept.write_all(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+        assert!(BufReader::new(&kept).lines().any(|line| line.unwrap() == "ok"), "the connection in use was closed");
+    }
 }
 
 #[test]

@@ -13,7 +13,7 @@ use bobbin_protocol::{ErrorCode, Offset, Str};
 use bobbin_security::Protocol;
 use bobbin_tests::metrics::ADMIN;
 use bobbin_tests::records::produce;
-use bobbin_tests::{Node, PATIENCE, TestTopic, secure, wait_for};
+use bobbin_tests::{Cluster, Node, PATIENCE, TestTopic, secure, wait_for};
 
 use super::browser::{Browser, assert_hides, assert_shows};
 
@@ -171,4 +171,34 @@ fn the_console_is_closed_where_no_password_gets_in() {
         assert_eq!(browser.sign_in("admin", "admin-secret").header("set-cookie"), None);
         assert_eq!(browser.get("/metrics").status, 200);
     }
+}
+
+#[test]
+fn a_refusal_that_the_listener_holds_back_is_not_taken_for_an_outage() {
+    let slow = [("connection.failed.authentication.delay.ms", "1200"), ("sasl.enabled.mechanisms", "PLAIN")];
+    let node = start(Protocol::SaslPlaintext, &slow);
+    assert_eq!(Browser::new(&node).sign_in("alice", "not-hers").status, 403);
+    node.await_log("wrong name or password for user alice");
+}
+
+#[test]
+fn only_the_log_tells_why_a_password_cannot_be_checked() {
+    let another = bobbin_security::tls::Authority::new("Another");
+    let pem = another.pem();
+    let mut node = Node::builder().secured(Protocol::SaslSsl).overrides(&[ADMIN]).prepare();
+    node.restart(&[("listener.name.client.ssl.truststore.certificates", &pem)]);
+    let reply = Browser::new(&node).sign_in("nobody", "nothing");
+    assert_eq!(reply.status, 503);
+    assert_shows(&reply.text(), "cannot check passwords");
+    assert_hides(&reply.text(), &node.address().to_string());
+    node.await_log("trust store must hold");
+}
+
+#[test]
+fn tries_at_a_node_that_is_starting_do_not_count_as_guesses() {
+    let mut cluster = Cluster::builder(3).secured(Protocol::SaslPlaintext).overrides(&[ADMIN]).prepare();
+    cluster.node_mut(1).begin_restart(&[]);
+    cluster.node(1).await_log("admin listening on");
+    let mut browser = Browser::new(cluster.node(1));
+    assert_eq!([(); 15].map(|()| browser.sign_in("alice", "alice-secret").status), [503; 15]);
 }

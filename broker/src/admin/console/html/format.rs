@@ -103,6 +103,7 @@ fn push_byte(text: &mut String, byte: u8) {
 fn is_hidden(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
+        || matches!(character, '\u{ad}' | '\u{180e}' | '\u{206a}'..='\u{206f}' | '\u{e0000}'..='\u{e007f}')
         || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
 }
 
@@ -129,6 +130,7 @@ mod tests {
         assert_eq!(visible("糸巻き".as_bytes(), 9), "糸巻き");
         assert_eq!(visible(b"a\0\xff\r\n", 100), "a\\x00\\xff\\x0d\n");
         assert_eq!(visible("a\u{202e}b".as_bytes(), 100), "a\\u{202e}b");
+        assert_eq!(visible("a\u{ad}\u{e0041}".as_bytes(), 100), "a\\u{ad}\\u{e0041}");
         assert_eq!(visible(&[0x80; 9], 5), "\\x80".repeat(5) + "…");
     }
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use bobbin_cluster::{Image, QuorumView, Standing};
+use bobbin_protocol::NodeId;
 use maud::{Markup, html};
 
 use super::condition::{Condition, is_silent};
@@ -60,16 +61,24 @@ fn census(image: &Image) -> Census {
 fn node_findings(image: &Image, quorum: Option<&QuorumView>) -> impl Iterator<Item = Finding> {
     let finding = |tone, text| Finding { tone, text, page: "nodes" };
     let no_controller = "No active controller answers this node, so what it shows may be out of date";
-    let brokers = image.nodes().filter_map(|node| match node.standing {
-        Standing::Active => None,
-        Standing::Leaving => Some(format!("Node {} is stopping", node.id)),
-        Standing::Fenced => Some(format!("Node {} is down", node.id)),
-    });
     let silent = quorum.into_iter().flat_map(|quorum| quorum.voters.iter().filter(|voter| is_silent(quorum, voter)));
-    let controllers = silent.map(|silent| silent.voter.node).filter(|id| image.node(*id).is_none());
-    let warnings = brokers.chain(controllers.map(|id| format!("Controller {id} is silent")));
+    let warnings = node_warnings(image.nodes().map(|node| (node.id, node.standing)), silent.map(|it| it.voter.node));
     let lost = quorum.is_none().then(|| finding(Tone::Bad, no_controller.to_owned()));
-    lost.into_iter().chain(warnings.map(move |text| finding(Tone::Warn, text)))
+    lost.into_iter().chain(warnings.into_iter().map(move |text| finding(Tone::Warn, text)))
+}
+
+/// One for each node. A controller may be cut off while the broker beside it is well.
+fn node_warnings(
+    brokers: impl Iterator<Item = (NodeId, Standing)>,
+    silent: impl Iterator<Item = NodeId>,
+) -> Vec<String> {
+    let mut warnings: BTreeMap<_, _> = silent.map(|id| (id, format!("Controller {id} is silent"))).collect();
+    warnings.extend(brokers.filter_map(|(id, standing)| match standing {
+        Standing::Active => None,
+        Standing::Leaving => Some((id, format!("Node {id} is stopping"))),
+        Standing::Fenced => Some((id, format!("Node {id} is down"))),
+    }));
+    warnings.into_values().collect()
 }
 
 fn partition_findings(census: &Census) -> impl Iterator<Item = Finding> {
@@ -134,4 +143,16 @@ fn charts(samples: &[Option<Sample>]) -> [Chart; 4] {
         Chart { title: "Requests", unit: format::per_second, min_top: 10.0, lines: requests },
         Chart { title: "Shard utilisation", unit: format::percent, min_top: 1.0, lines: utilisation },
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_silent_controller_is_told_of_unless_its_whole_node_is() {
+        let brokers = [(NodeId(1), Standing::Active), (NodeId(2), Standing::Fenced), (NodeId(4), Standing::Active)];
+        let warnings = node_warnings(brokers.into_iter(), [1, 2, 3].into_iter().map(NodeId));
+        assert_eq!(warnings, ["Controller 1 is silent", "Node 2 is down", "Controller 3 is silent"]);
+    }
 }
