@@ -41,4 +41,6 @@ fn a_refusal_gives_the_brokers_reason_unless_a_flag_excuses_it() {
     assert_eq!(cli.json(&format!("topic create {topic} --if-not-exists"))["changed"], false);
     assert_eq!(cli.json(&format!("topic alter {topic} -p 2"))["changed"], false);
     cli.run(&format!("topic alter {topic} -p 1")).fails(1, "INVALID_PARTITIONS");
+    let half = cli.run(&format!("topic alter {topic} -p 1 -c retention.ms=9000 --json")).fails(1, "got its settings");
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&half.stderr).unwrap()["code"], "INVALID_PARTITIONS");
 }

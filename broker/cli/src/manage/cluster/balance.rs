@@ -1,6 +1,5 @@
 //! The steps of `rebalance` and `drain`: wait for earlier moves, measure, plan, check, move, and clear up.
 
-use std::collections::BTreeSet;
 use std::thread;
 use std::time::Duration;
 
@@ -121,7 +120,9 @@ fn prepare(
     if let Some((_, error)) = disks.errors.pop_first() {
         return Err(error.into());
     }
-    check_all_is_seen(&layout, goal, &disks)?;
+    if let Goal::Drain(nodes) = goal {
+        removal::check_none_hidden(&layout, &disks, nodes)?;
+    }
     layout.partitions.iter_mut().for_each(|partition| partition.size_bytes = disks.size(&partition.name));
     if !sample.is_zero() && !layout.partitions.is_empty() && console::user_attended_stderr() {
         remark(session, format!("Measuring traffic for {sample:?}."));
@@ -145,19 +146,6 @@ fn check_health(layout: &Layout, goal: Goal<'_>) -> Outcome {
     }))
 }
 
-/// Metadata hides the topics that the user may not describe, and a node that still holds one must not be called drained.
-fn check_all_is_seen(layout: &Layout, goal: Goal<'_>, disks: &Disks) -> Outcome {
-    let Goal::Drain(nodes) = goal else { return Ok(()) };
-    let seen = BTreeSet::from_iter(layout.topics());
-    let mut hidden = disks.sizes.iter().filter(|(name, _)| !seen.contains(&*name.topic));
-    let Some((name, _)) = hidden.find(|(_, holders)| nodes.iter().any(|node| holders.contains_key(node))) else {
-        return Ok(());
-    };
-    Err(Failure::Failed(format!(
-        "{name} would be left behind: this user may not describe it, or it was just made or deleted"
-    )))
-}
-
 /// What a node gives away does not count, since it may go last.
 fn check_room(moves: &[Move], disks: &Disks) -> Outcome {
     for (node, free) in &disks.free_bytes {
@@ -178,14 +166,6 @@ mod tests {
 
     use super::super::layout::Place;
     use super::*;
-
-    #[test]
-    fn a_drain_refuses_to_leave_a_hidden_topic_behind() {
-        let sizes = [(TopicPartition::new("secret", 0), [(NodeId(1), 0)].into())].into();
-        let disks = Disks { sizes, ..Disks::default() };
-        let is_refused = |id| check_all_is_seen(&Layout::default(), Goal::Drain(&[NodeId(id)]), &disks).is_err();
-        assert_eq!([1, 2].map(is_refused), [true, false]);
-    }
 
     #[test]
     fn a_node_is_given_no_more_than_it_has_free() {

@@ -51,7 +51,7 @@ pub fn check_empty(cluster: &mut Cluster, layout: &Layout, nodes: &[NodeId]) -> 
 }
 
 /// Folders list the topics that metadata hides from this user. A node that does not list its own may hold any of those.
-fn check_none_hidden(layout: &Layout, disks: &Disks, nodes: &[NodeId]) -> Outcome {
+pub fn check_none_hidden(layout: &Layout, disks: &Disks, nodes: &[NodeId]) -> Outcome {
     let shown: BTreeSet<_> = layout.topics().into_iter().collect();
     for (name, holders) in disks.sizes.iter().filter(|(name, _)| !shown.contains(&*name.topic)) {
         let is_silent = |node| layout.nodes.get(node).is_some_and(|it| !it.is_up) || disks.errors.contains_key(node);

@@ -102,9 +102,13 @@ fn alter(cluster: &mut Cluster, arguments: &Alter, session: &Session) -> Outcome
         topics::configure(cluster, name, &changes)?;
     }
     let count = partitions.filter(|&count| count as usize != present);
-    if let Some(Err(error)) = count.map(|count| topics::grow(cluster, name, count)) {
+    if let Some(Err(mut error)) = count.map(|count| topics::grow(cluster, name, count)) {
         if !changes.is_empty() {
-            session.note("The settings were changed, but not the partitions.");
+            match &mut error {
+                Error::Refused { subject, .. } => subject.push_str(" got its settings, but not its partitions"),
+                _ if session.is_json() => {}
+                _ => session.note("The settings were changed, but perhaps not the partitions."),
+            }
         }
         return Err(error.into());
     }
