@@ -124,7 +124,8 @@ impl Server {
         allowance: Allowance,
     ) -> Result<bool, StartError> {
         // First, so that health checks answer during a long recovery.
-        self.admin = Admin::start(settings, self.status.clone(), Arc::new(self.status.cores.clone())).map_err(failed)?;
+        self.admin =
+            Admin::start(settings, self.status.clone(), Arc::new(self.status.cores.clone())).map_err(failed)?;
         let names: Vec<_> = ports.for_clients.iter().chain(&ports.for_nodes).map(Bound::to_string).collect();
         // Before the metadata is known, since a quorum may need the stores that it names in order to form.
         let watcher = security.clone();
