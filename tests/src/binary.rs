@@ -26,7 +26,13 @@ fn profile_dir() -> PathBuf {
 fn build() -> PathBuf {
     let dir = profile_dir();
     let profile = dir.file_name().filter(|name| *name != "debug").unwrap_or("dev".as_ref());
-    let output = Command::new(env!("CARGO"))
+    let mut cargo = Command::new(env!("CARGO"));
+    // Cargo sets these for a test. ring's build script watches them, so all that uses it would be built again each time.
+    let describes_the_test = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(describes_the_test)) {
+        cargo.env_remove(name);
+    }
+    let output = cargo
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .args(["build", "--workspace", "--bin", "bobbin", "--profile"])
         .arg(profile)
