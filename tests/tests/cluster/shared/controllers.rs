@@ -30,14 +30,17 @@ fn leader() -> i32 {
 #[test]
 fn any_broker_describes_the_quorum_at_every_version() {
     for (id, version) in [(1, 0), (2, 1), (3, 2)] {
-        let mut response = cluster().connect(id).call(&quorum_request("__cluster_metadata", 0), version).unwrap();
+        // A majority starts the cluster, so the last voter may have yet to answer the leader.
+        let mut response = wait_for("every voter to catch up", || {
+            let response = cluster().connect(id).call(&quorum_request("__cluster_metadata", 0), version).unwrap();
+            let mut voters = response.topics[0].partitions[0].current_voters.iter();
+            let is_known = voters.all(|it| it.log_end_offset > 0 && (version == 0 || it.last_caught_up_timestamp > 0));
+            is_known.then_some(response)
+        });
         let log = response.topics.remove(0).partitions.remove(0);
         assert_eq!((response.error_code, log.error_code, log.leader_id), (ErrorCode::NONE, ErrorCode::NONE, leader()));
         assert!(log.leader_epoch > 0 && log.high_watermark > 0, "{log:?}");
         assert_eq!(sorted(log.current_voters.iter().map(|voter| voter.replica_id)), [1, 2, 3]);
-        for voter in &log.current_voters {
-            assert!(voter.log_end_offset > 0 && (version == 0 || voter.last_caught_up_timestamp > 0), "{voter:?}");
-        }
         let names: Vec<_> = response.nodes.iter().map(|node| &*node.listeners[0].name).collect();
         assert_eq!(names, if version == 2 { vec!["CONTROLLER"; 3] } else { vec![] });
     }
