@@ -122,7 +122,8 @@ impl Reader {
         Ok(usize::try_from(length).ok())
     }
 
-    #[inline]
+    /// Left to itself the compiler calls this, which adds a seventh to decoding a produce with many partitions.
+    #[inline(always)]
     pub(crate) fn bytes(&mut self, flexible: bool) -> Result<Option<Bytes>, DecodeError> {
         self.length(flexible)?.map(|length| self.take(length)).transpose()
     }
