@@ -61,6 +61,12 @@ def _a_live_group_changes_its_protocol(cluster: Cluster, target: Target) -> None
     classic.consumer.close()
 
 
+def _bystander(target: Target, group: str) -> int:
+    """Not the group's coordinator. Once Metadata drops that, librdkafka can hang: see docs/compatibility.md."""
+    coordinator = target.admin.client.describe_consumer_groups([group])[group].result(PATIENCE_S).coordinator
+    return 2 if coordinator.id == 1 else 1
+
+
 def _transactions_copy_once(cluster: Cluster, target: Target) -> None:
     """Each piece is copied twice, and the first copy aborted. A broker dies in the middle of a transaction."""
     source, sink, group = cluster.create_topic(REPLICAS), cluster.create_topic(REPLICAS), unique_name("group")
@@ -79,7 +85,7 @@ def _transactions_copy_once(cluster: Cluster, target: Target) -> None:
                 offsets = [TopicPartition(source, partition, end) for partition, end in ends.items()]
                 producer.send_offsets_to_transaction(offsets, member.consumer.consumer_group_metadata(), PATIENCE_S)
                 if start == 300 and end_transaction == producer.commit_transaction:
-                    cluster.nodes[1].kill()
+                    cluster.nodes[_bystander(target, group)].kill()
                 end_transaction(PATIENCE_S)
     expect_equal("offsets", committed_offsets(bootstrap(), group, source, PARTITIONS), [100] * PARTITIONS)
     # It is answered only once the markers are written.
