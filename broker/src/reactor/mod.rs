@@ -15,6 +15,7 @@ mod loans;
 mod mailbox;
 mod names;
 mod ring;
+mod setup;
 mod socket;
 mod syscalls;
 mod tasks;
@@ -120,7 +121,7 @@ impl<T> JoinHandle<T> {
 /// Finds out whether this host lets a shard run.
 pub fn check() -> Result<(), ReactorError> {
     error::check_locked_memory()?;
-    ring::probe()
+    setup::probe()
 }
 
 /// Starts a shard. When `main` ends, the other tasks are dropped, disk operations in flight finish, and the thread ends.

@@ -1,118 +1,26 @@
 //! One `bobbin serve` process on a temporary folder.
 
-use std::collections::BTreeMap;
-use std::env;
-use std::ffi::OsString;
+mod builder;
+
 use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus, Stdio};
 
 use bobbin_client::Connection;
-use bobbin_security::Protocol;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use crate::binary::{bobbin_binary, scratch_dir};
+pub use self::builder::NodeBuilder;
+use crate::binary::bobbin_binary;
 use crate::janitor::Janitor;
 use crate::secure;
 use crate::topic::{self, TestTopic};
 use crate::wait::wait_for;
 
-/// Port 0 leaves the choice to the kernel, so parallel tests never race for one.
-const DEFAULT_OVERRIDES: &[(&str, &str)] = &[
-    ("listeners", "PLAINTEXT://127.0.0.1:0"),
-    ("admin.listener", ""),
-    ("num.shards", "2"),
-    ("memory.bytes", "268435456"),
-    ("group.initial.rebalance.delay.ms", "0"),
-    ("group.min.session.timeout.ms", "100"),
-    ("group.consumer.min.session.timeout.ms", "100"),
-    ("group.consumer.min.heartbeat.interval.ms", "50"),
-    ("log.retention.check.interval.ms", "200"),
-    ("log.initial.task.delay.ms", "100"),
-    ("log.cleaner.backoff.ms", "200"),
-    ("log.cleaner.dedupe.buffer.size", "8388608"),
-];
-
 /// Enough of the log to show why a test failed, without burying its assertion.
 const SHOWN_LOG_LINES: usize = 60;
-
-/// How to start a [`Node`], for tests that need more than overrides.
-pub struct NodeBuilder {
-    overrides: BTreeMap<String, String>,
-    arguments: Vec<OsString>,
-    environment: Vec<(String, String)>,
-    protocol: Protocol,
-}
-
-impl NodeBuilder {
-    /// Adds or replaces `--override key=value` arguments.
-    pub fn overrides(mut self, overrides: &[(&str, &str)]) -> Self {
-        self.overrides.extend(owned(overrides));
-        self
-    }
-
-    /// Makes its one listener, [`secure::LISTENER`], speak `protocol`. Later overrides may change any of that.
-    pub fn secured(self, protocol: Protocol) -> Self {
-        let listener = format!("{}://127.0.0.1:0", secure::LISTENER);
-        self.speaking(protocol, &[secure::LISTENER, "CONTROLLER"]).overrides(&[("listeners", &listener)])
-    }
-
-    pub(crate) fn speaking(mut self, protocol: Protocol, listeners: &[&str]) -> Self {
-        self.protocol = protocol;
-        self.overrides(&secure::broker(protocol, listeners).iter().collect::<Vec<_>>())
-    }
-
-    /// Drops one of the harness's own overrides, so that a file or a variable can decide.
-    pub fn unset(mut self, key: &str) -> Self {
-        self.overrides.remove(key);
-        self
-    }
-
-    /// Adds an argument after `serve`, such as a properties file.
-    pub fn arg(mut self, argument: impl Into<OsString>) -> Self {
-        self.arguments.push(argument.into());
-        self
-    }
-
-    pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.environment.push((name.to_owned(), value.to_owned()));
-        self
-    }
-
-    fn command(&self, words: &[&str]) -> Command {
-        let mut command = Command::new(bobbin_binary());
-        command.args(words).args(&self.arguments);
-        for (key, value) in &self.overrides {
-            command.arg("--override").arg(format!("{key}={value}"));
-        }
-        // The broker takes these as settings, and a developer's shell may have some.
-        for (name, _) in env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"KAFKA_") || name == "CLUSTER_ID" {
-                command.env_remove(name);
-            }
-        }
-        command.envs(self.environment.iter().cloned());
-        command
-    }
-
-    /// Returns once the broker serves.
-    pub fn start(self) -> Node {
-        let mut node = self.prepare();
-        node.restart(&[]);
-        node
-    }
-
-    /// Makes the folder and starts nothing, for a test that fills the folder first or expects a refusal.
-    pub fn prepare(mut self) -> Node {
-        fs::create_dir_all(scratch_dir()).expect("cannot make the scratch folder");
-        let dir = TempDir::with_prefix_in("node-", scratch_dir()).expect("cannot make the node's folder");
-        self.overrides.entry("log.dirs".to_owned()).or_insert_with(|| dir.path().join("data").display().to_string());
-        Node { launch: self, process: None, _janitor: Janitor::removing(dir.path()), dir }
-    }
-}
 
 /// A broker and its data. Dropping it kills the one and removes the other, and shows the log if the test is failing.
 pub struct Node {
@@ -131,8 +39,7 @@ struct Process {
 impl Node {
     /// Two shards, a free loopback port, no admin listener, and groups that form at once.
     pub fn builder() -> NodeBuilder {
-        let overrides = owned(DEFAULT_OVERRIDES).collect();
-        NodeBuilder { overrides, arguments: Vec::new(), environment: Vec::new(), protocol: Protocol::Plaintext }
+        NodeBuilder::new()
     }
 
     /// Starts a broker on a new folder, and returns once it serves.
@@ -142,7 +49,7 @@ impl Node {
 
     /// Adds or replaces overrides for its later starts.
     pub fn set(&mut self, overrides: &[(&str, &str)]) {
-        self.launch.overrides.extend(owned(overrides));
+        self.launch.set(overrides);
     }
 
     /// Starts the stopped broker again on its data, with `overrides` on top of its earlier ones. Port 0 is chosen anew.
@@ -331,8 +238,4 @@ impl Drop for Node {
 fn listening_address(line: &str) -> Option<SocketAddr> {
     let (_, rest) = line.split_once("listening on ")?;
     rest.trim_start_matches("http://").split([' ', ',', '/', '"', '\n']).next()?.parse().ok()
-}
-
-fn owned(pairs: &[(&str, &str)]) -> impl Iterator<Item = (String, String)> {
-    pairs.iter().map(|&(key, value)| (key.to_owned(), value.to_owned()))
 }
