@@ -3,7 +3,7 @@
 //! This is the only crate that touches sockets, files and threads. What a request means for a partition or a group is
 //! decided in `bobbin-shard`, and errors become Kafka's codes on their way out.
 //!
-//! Read [`Server`] first, then `net/connection.rs` and `api/mod.rs`.
+//! Read [`Server`] first, then `net/connection.rs`, `api/mod.rs` and `api/dispatch.rs`.
 
 mod admin;
 mod api;
