@@ -26,7 +26,7 @@ const DISK_FACTS: [&str; 2] = ["File system", "Disk"];
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The cluster's listeners, with commas between them
-    #[arg(long, value_name = "HOST:PORT")]
+    #[arg(short, long = "bootstrap-server", value_name = "HOST:PORT")]
     bootstrap: String,
     /// A client's properties file, for its security.protocol, ssl.* and sasl.* settings
     #[arg(long, value_name = "FILE")]

@@ -29,7 +29,7 @@ struct Ended {
 
 impl Bench {
     fn run(node: &Node, flags: &str, paths: &[&Path]) -> Bench {
-        Bench::start(&format!("run --bootstrap {} --warm-up 0 {flags}", node.address()), paths)
+        Bench::start(&format!("run --bootstrap-server {} --warm-up 0 {flags}", node.address()), paths)
     }
 
     fn start(words: &str, paths: &[&Path]) -> Bench {
