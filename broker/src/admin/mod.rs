@@ -57,8 +57,10 @@ impl Admin {
         insight: Arc<dyn Insight>,
     ) -> Result<Option<Admin>, AdminError> {
         let Some(address) = settings.admin_listener() else { return Ok(None) };
-        let router = routes::router(source).merge(console::router(settings, insight)?);
-        match bind(&address) {
+        let bound = bind(&address);
+        let router =
+            routes::router(source).merge(console::router(settings, insight, bound.as_ref().is_ok_and(is_loopback))?);
+        match bound {
             Ok(listener) => Admin::serve(listener, router).map(Some).map_err(AdminError::Thread),
             Err(error) if settings.is_set(&keys::ADMIN_LISTENER) => Err(AdminError::Bind { address, error }),
             Err(error) => {
@@ -88,6 +90,12 @@ impl Admin {
         drop(self.stop);
         self.thread.join().expect("the admin thread panicked");
     }
+}
+
+/// By what was bound, since the setting may be a name. A request's own address would not do: one that comes through a
+/// container's published port, or a sidecar, can look local.
+fn is_loopback(listener: &TcpListener) -> bool {
+    listener.local_addr().is_ok_and(|address| address.ip().to_canonical().is_loopback())
 }
 
 fn bind(Address { host, port }: &Address) -> io::Result<TcpListener> {

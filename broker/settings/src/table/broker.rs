@@ -289,6 +289,8 @@ table! {
             "The host:port of /healthz, /readyz, /metrics and the web console. Empty turns them off.";
         ADMIN_CONSOLE_ENABLE: bool = boolean("admin.console.enable").or("true").own(),
             "Whether admin.listener serves the web console.";
+        ADMIN_CONSOLE_RECORDS_ENABLE: Option<bool> = boolean("admin.console.records.enable").own(),
+            "Whether the console shows what records hold. By default, only after a login or on a loopback address.";
         ADMIN_CONSOLE_HOSTS: Vec<String> = list("admin.console.hosts").or("").own(),
             "More host names by which browsers may reach the console, such as a proxy's.";
         ADMIN_CONSOLE_LISTENER_NAME: Option<String> = string("admin.console.listener.name").own(),

@@ -16,6 +16,10 @@ const NO_BROKER: &str = "This node is only a controller. Open the console of a b
 const NO_PASSWORDS: &str = "This node checks who its clients are, and has no listener on which a name and a password \
     are enough. The console needs one with SCRAM or PLAIN. If that also asks for a certificate, name it in \
     admin.console.listener.name.";
+const RECORDS_OFF: &str = "This console does not show records, because admin.console.records.enable is false.";
+const RECORDS_EXPOSED: &str = "This console does not show records, because it asks for no login and admin.listener is \
+    open to a network. To show them to all who can reach it, set admin.console.records.enable=true. \
+    `bobbin consume` prints them too.";
 
 pub(super) enum Access<'a> {
     /// No listener asks who a client is, and there are no ACLs.
@@ -52,6 +56,15 @@ pub(super) fn check(settings: &BrokerSettings) -> Result<(), SetupError> {
         (Some(name), _) if candidates(settings).is_empty() => Err(SetupError::NoSuchListener(name)),
         (Some(name), Access::Closed(_)) => Err(SetupError::NoPasswords(name)),
         _ => Ok(()),
+    }
+}
+
+/// Why records are not shown, if they are not. An operator who opens `admin.listener` for scrapes must not thereby
+/// publish every topic.
+pub(super) fn why_no_records(settings: &BrokerSettings, is_private: bool) -> Option<&'static str> {
+    match settings.get(&keys::ADMIN_CONSOLE_RECORDS_ENABLE) {
+        Some(is_enabled) => (!is_enabled).then_some(RECORDS_OFF),
+        None => (!is_private).then_some(RECORDS_EXPOSED),
     }
 }
 

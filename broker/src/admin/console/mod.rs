@@ -77,6 +77,8 @@ pub enum SetupError {
 struct Console {
     insight: Arc<dyn Insight>,
     node: i32,
+    /// Whether only this machine can reach `admin.listener`.
+    is_on_loopback: bool,
     hosts: Hosts,
     sessions: Sessions,
     throttle: Throttle,
@@ -86,7 +88,11 @@ struct Console {
 }
 
 /// Has no routes if the console is turned off.
-pub(super) fn router(settings: &BrokerSettings, insight: Arc<dyn Insight>) -> Result<Router, SetupError> {
+pub(super) fn router(
+    settings: &BrokerSettings,
+    insight: Arc<dyn Insight>,
+    is_on_loopback: bool,
+) -> Result<Router, SetupError> {
     if !settings.get(&keys::ADMIN_CONSOLE_ENABLE) {
         return Ok(Router::new());
     }
@@ -95,6 +101,7 @@ pub(super) fn router(settings: &BrokerSettings, insight: Arc<dyn Insight>) -> Re
         history: History::new(insight.clone()),
         insight,
         node: settings.node_id(),
+        is_on_loopback,
         hosts: Hosts::new(settings)?,
         sessions: Sessions::default(),
         throttle: Throttle::new(Instant::now()),

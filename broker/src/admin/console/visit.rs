@@ -86,6 +86,12 @@ impl<'a> Visit<'a> {
         Err(Problem::Forbidden(format!("This page needs {operation:?} on the {kind:?} {name}.")))
     }
 
+    /// For the pages that show what records hold.
+    pub fn require_records(&self) -> Result<(), Problem> {
+        let is_private = self.principal.is_some() || self.console.is_on_loopback;
+        access::why_no_records(&self.outlook.settings, is_private).map_or(Ok(()), |why| Err(Problem::Closed(why)))
+    }
+
     pub fn sees_cluster(&self) -> bool {
         self.may(Operation::Describe, ResourceType::Cluster, CLUSTER_NAME)
     }

@@ -27,7 +27,7 @@ pub struct Reply {
 
 impl Browser {
     pub fn new(node: &Node) -> Browser {
-        let (to, from) = (node.admin_address(), Ipv4Addr::LOCALHOST);
+        let (to, from) = ((Ipv4Addr::LOCALHOST, node.admin_address().port()).into(), Ipv4Addr::LOCALHOST);
         Browser { to, from, host: "localhost", headers: "", cookie: String::new() }
     }
 

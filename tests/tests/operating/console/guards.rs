@@ -3,10 +3,55 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
+use bobbin_security::Protocol;
 use bobbin_tests::metrics::ADMIN;
-use bobbin_tests::{Cluster, Node, PATIENCE};
+use bobbin_tests::records::produce;
+use bobbin_tests::{Cluster, Node, PATIENCE, TestTopic, secure};
 
-use super::browser::{Browser, assert_shows};
+use super::browser::{Browser, assert_hides, assert_shows};
+
+const EVERY_ADDRESS: (&str, &str) = ("admin.listener", "0.0.0.0:0");
+const CONTENTS: &str = "for-few-eyes";
+
+/// The paths of both pages that show a new record.
+fn record_pages(node: &Node) -> (TestTopic, [String; 2]) {
+    let topic = node.create_topic(1, &[]);
+    produce(&mut node.connect(), &topic, 0, &[CONTENTS]);
+    let paths = ["records", "record"].map(|page| format!("/{page}?topic={}&partition=0&offset=0", topic.name));
+    (topic, paths)
+}
+
+#[track_caller]
+fn assert_withheld(browser: &Browser, paths: &[String], reason: &str) {
+    for reply in paths.iter().map(|path| browser.get(path)) {
+        assert_eq!(reply.status, 403);
+        assert_shows(&reply.text(), reason);
+        assert_hides(&reply.body, CONTENTS);
+    }
+}
+
+#[test]
+fn beyond_loopback_and_without_logins_only_a_setting_shows_records() {
+    let mut node = Node::start(&[EVERY_ADDRESS]);
+    let ((topic, paths), browser) = (record_pages(&node), Browser::new(&node));
+    assert_withheld(&browser, &paths, "set admin.console.records.enable=true");
+    assert_shows(&browser.read("/topics"), &topic.name);
+
+    node.terminate();
+    node.restart(&[("admin.console.records.enable", "true")]);
+    paths.iter().for_each(|path| assert_shows(&Browser::new(&node).read(path), CONTENTS));
+
+    node.terminate();
+    node.restart(&[ADMIN, ("admin.console.records.enable", "false")]);
+    assert_withheld(&Browser::new(&node), &paths, "admin.console.records.enable is false");
+}
+
+#[test]
+fn a_login_shows_records_beyond_loopback() {
+    let node = Node::builder().secured(Protocol::SaslPlaintext).overrides(&[EVERY_ADDRESS]).start();
+    let ((_topic, paths), browser) = (record_pages(&node), Browser::new(&node).signed_in(secure::ADMIN));
+    paths.iter().for_each(|path| assert_shows(&browser.read(path), CONTENTS));
+}
 
 #[test]
 fn pages_need_a_known_host_and_probes_do_not() {

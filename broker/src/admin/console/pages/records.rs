@@ -47,6 +47,7 @@ struct Log {
 
 impl Log {
     fn open(visit: &mut Visit, fields: &Fields) -> Result<Log, Problem> {
+        visit.require_records()?;
         let topic = visit.topic(fields.name("topic")?, Operation::Read, ApiKey::FETCH)?;
         let partition = TopicPartition::new(&topic.name, fields.number("partition")?.unwrap_or(0));
         if topic.partition(partition.index).is_none() {
