@@ -80,7 +80,7 @@ groups:
   - name: bobbin-disks
     rules:
       - alert: BobbinReplicasOffline
-        expr: sum by (job, instance) (bobbin_offline_partitions) > 0
+        expr: sum by (job, instance) (bobbin_offline_replicas) > 0
         for: 1m
         labels: { severity: critical }
         annotations:

@@ -51,7 +51,7 @@ fn metrics_count_what_clients_did() {
     assert!(page.contains("application/openmetrics-text") && page.ends_with("# EOF\n"), "{page}");
     assert_eq!(sum(&page, r#"bobbin_requests_total{api="Metadata"}"#), 3);
     assert_eq!(sum(&page, r#"bobbin_request_duration_seconds_bucket{le="+Inf",api="Metadata"}"#), 3);
-    assert_eq!([0, 1].map(|shard| sum(&page, &format!("bobbin_partitions{{shard=\"{shard}\"}}"))), [3, 3]);
+    assert_eq!([0, 1].map(|shard| sum(&page, &format!("bobbin_leaders{{shard=\"{shard}\"}}"))), [3, 3]);
     assert!(sum(&page, "bobbin_received_bytes_total") > 0 && sum(&page, "bobbin_sent_bytes_total") > 0);
 }
 

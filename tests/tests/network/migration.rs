@@ -24,7 +24,7 @@ const CROSSED: &str = "cross_core_record_bytes_total";
 fn start() -> (Node, TestTopic, usize) {
     let node = Node::start(&[ADMIN]);
     let topic = node.create_topic(1, &[]);
-    let owner = by_shard(&node, "partitions").iter().position(|count| *count == 1).unwrap();
+    let owner = by_shard(&node, "leaders").iter().position(|count| *count == 1).unwrap();
     wait_for("the topic's connection to close", || (total(&node, "connections") == 0).then_some(()));
     (node, topic, owner)
 }
@@ -120,7 +120,7 @@ fn a_long_polling_consumer_moves_with_its_session() {
 fn a_connection_that_uses_both_shards_stays() {
     let node = Node::start(&[ADMIN]);
     let topic = node.create_topic(2, &[]);
-    assert_eq!(by_shard(&node, "partitions"), [1, 1]);
+    assert_eq!(by_shard(&node, "leaders"), [1, 1]);
     for shard in 0..2 {
         let mut connection = connect_to(&node, shard);
         for at in 0..200 {

@@ -38,7 +38,7 @@ fn metrics_follow_replication_and_the_loss_of_the_active_controller() {
     for name in ["replication_sent", "replication_received", "peer_sent", "peer_received"] {
         assert!(total(&cluster, &all, &format!("{name}_bytes_total")) >= 200_000, "{name}");
     }
-    for (name, expected) in [("partitions", 6), ("replicas", 18), ("active_controller", 1), ("active_brokers", 9)] {
+    for (name, expected) in [("leaders", 6), ("replicas", 18), ("active_controller", 1), ("active_brokers", 9)] {
         await_total(&cluster, &all, name, expected);
     }
 

@@ -30,9 +30,9 @@ pub(super) const CLUSTER: &[Metric] = table! {
 };
 
 pub(super) const PARTITIONS: &[Metric] = table! {
-    partitions: Gauge [shard] |it| it.census.leaders, "Partitions that the shard leads.";
+    leaders: Gauge [shard] |it| it.census.leaders, "Partitions that the shard leads.";
     replicas: Gauge [shard] |it| it.census.replicas, "Partitions that the shard leads or follows.";
-    offline_partitions: Gauge [shard] |it| it.census.offline, "Partitions whose log is damaged or has failed.";
+    offline_replicas: Gauge [shard] |it| it.census.offline, "Replicas whose log is damaged or has failed.";
     under_replicated_partitions: Gauge [shard] |it| it.census.under_replicated,
         "Partitions that the shard leads, with a replica out of sync. One that a reassignment is adding does not count.";
     under_min_insync_partitions: Gauge [shard] |it| it.census.under_min_in_sync,

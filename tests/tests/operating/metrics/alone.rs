@@ -74,7 +74,7 @@ fn of_many_partitions_all_are_counted_and_the_ten_hottest_named() {
         partitions
     };
     assert_eq!((hottest("in"), hottest("out")), ((4..14).collect(), vec![2]));
-    let counts = ["partitions", "replicas", "cluster_partitions"].map(|name| sum_in(&scrape, name, &[]));
+    let counts = ["leaders", "replicas", "cluster_partitions"].map(|name| sum_in(&scrape, name, &[]));
     assert_eq!(counts, [Some(300.0); 3]);
 }
 
