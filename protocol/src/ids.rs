@@ -108,6 +108,9 @@ impl FromStr for Uuid {
     }
 }
 
+/// Leaves room for `-` and a partition's number in a file name of 255 bytes.
+pub const MAX_TOPIC_NAME_BYTES: usize = 249;
+
 /// Names one life of a topic: a topic made again under the same name gets a new id.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Archive, Serialize, Deserialize)]
 pub struct TopicId(pub Uuid);

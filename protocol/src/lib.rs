@@ -7,6 +7,7 @@
 //! Read [`Message`] and [`frame`] first, then any file in [`messages`]; [`batch`] deals with what is inside
 //! [`Records`]. `scripts/generate-messages` writes `messages/` and the table of API keys from Kafka's schemas.
 
+pub mod acl;
 mod api_key;
 pub mod batch;
 mod codec;
@@ -23,6 +24,6 @@ mod text;
 pub use api_key::ApiKey;
 pub use codec::{DecodeError, Message, Reader, Request, Writer};
 pub use error_code::ErrorCode;
-pub use ids::{LeaderEpoch, NodeId, Offset, PartitionId, ShardId, TopicId, Uuid};
+pub use ids::{LeaderEpoch, MAX_TOPIC_NAME_BYTES, NodeId, Offset, PartitionId, ShardId, TopicId, Uuid};
 pub use records::Records;
 pub use text::Str;

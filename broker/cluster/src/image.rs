@@ -359,6 +359,12 @@ impl Partition {
         !self.adding.is_empty() || !self.removing.is_empty()
     }
 
+    /// Kafka's rule: a replica that a reassignment is still adding is not missed. A leader knows of a change to the
+    /// in-sync set before the image does, so the caller gives its size.
+    pub fn is_under_replicated(&self, in_sync_count: usize) -> bool {
+        in_sync_count + self.adding.len() < self.replicas.len()
+    }
+
     /// How many replicas there are once any reassignment is complete.
     pub fn replication_factor(&self) -> usize {
         self.replicas.len().saturating_sub(self.removing.len())

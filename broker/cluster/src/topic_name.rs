@@ -1,7 +1,6 @@
 //! Which names a topic may have.
 
-/// Leaves room for `-` and a partition's number in a file name of 255 bytes.
-const MAX_NAME_BYTES: usize = 249;
+use bobbin_protocol::MAX_TOPIC_NAME_BYTES;
 
 /// Refuses what Kafka refuses, with the message that its clients show. A name that passes is safe in a path.
 pub fn check_topic_name(name: &str) -> Result<(), String> {
@@ -9,8 +8,8 @@ pub fn check_topic_name(name: &str) -> Result<(), String> {
     let reason = match name {
         "" => "the empty string is not allowed".to_owned(),
         "." | ".." => format!("'{name}' is not allowed"),
-        _ if name.len() > MAX_NAME_BYTES => {
-            format!("the length of '{name}' is longer than the max allowed length {MAX_NAME_BYTES}")
+        _ if name.len() > MAX_TOPIC_NAME_BYTES => {
+            format!("the length of '{name}' is longer than the max allowed length {MAX_TOPIC_NAME_BYTES}")
         }
         _ if !name.bytes().all(is_legal) => {
             format!("'{name}' contains one or more characters other than ASCII alphanumerics, '.', '_' and '-'")
@@ -22,7 +21,7 @@ pub fn check_topic_name(name: &str) -> Result<(), String> {
 
 /// As much of a client's text as could be a name, for a message that an answer repeats for each partition.
 pub(crate) fn shortened(name: &str) -> &str {
-    &name[..name.floor_char_boundary(MAX_NAME_BYTES)]
+    &name[..name.floor_char_boundary(MAX_TOPIC_NAME_BYTES)]
 }
 
 /// Two names collide if this is the same for both, because metric names do not tell `.` from `_`.

@@ -8,15 +8,13 @@ use bobbin_protocol::messages::{
     ListGroupsRequest, OffsetCommitRequest, OffsetFetchRequest, consumer_group_describe_response,
     describe_groups_response,
 };
-use bobbin_protocol::{ApiKey, ErrorCode, Message, Offset, Request, Str};
+use bobbin_protocol::{ApiKey, ErrorCode, MAX_TOPIC_NAME_BYTES, Message, Offset, Request, Str};
 use bytes::Bytes;
 
 use crate::cluster::by_topic;
 use crate::offsets::{self, At, Offsets};
 use crate::{Cluster, Error, Target, TopicPartition};
 
-/// No topic has a longer name.
-const MAX_TOPIC_NAME_BYTES: usize = 249;
 /// For the partitions that a classic group's members claim: about 100,000 real ones. Four bytes of a claim cost a copy
 /// of the topic's name here, and members may claim anything.
 const MAX_CLAIMED_BYTES: usize = 8 << 20;

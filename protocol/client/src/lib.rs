@@ -6,6 +6,7 @@
 
 mod cluster;
 mod connection;
+pub mod display;
 mod error;
 pub mod groups;
 pub mod offsets;

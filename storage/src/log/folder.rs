@@ -8,7 +8,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use bobbin_protocol::{Offset, PartitionId, TopicId};
+use bobbin_protocol::{MAX_TOPIC_NAME_BYTES, Offset, PartitionId, TopicId};
 use bytes::BufMut;
 
 use crate::codec::{self, Fields, Magic};
@@ -68,7 +68,7 @@ impl Identity {
     /// `None` for a name that Kafka allows no topic, and that might not be one component of a path.
     pub fn new(key: ReplicaKey, topic_name: String) -> Option<Identity> {
         let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-        ((1..=249).contains(&topic_name.len()) && topic_name.bytes().all(is_legal))
+        ((1..=MAX_TOPIC_NAME_BYTES).contains(&topic_name.len()) && topic_name.bytes().all(is_legal))
             .then_some(Identity { key, topic_name })
     }
 

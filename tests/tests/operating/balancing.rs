@@ -153,6 +153,31 @@ fn an_interrupted_drain_leaves_nothing_behind_and_a_killed_one_is_resumed() {
 }
 
 #[test]
+fn a_replica_that_is_being_added_does_not_make_its_topic_under_replicated() {
+    let cluster = Cluster::start(2, &[("min.insync.replicas", "1")]);
+    let (address, mut connection) = (cluster.address(1), cluster.connect(1));
+    let topic = create(address, &[&[1]]);
+    for _ in 0..8 {
+        produce(&mut connection, &topic, 0, &[vec![7; 500_000]]);
+    }
+    let mut drain = spawn(address, "drain 1 --sample 0s --throttle 1kB");
+    await_status(address, "the move", |_, status| status["moving_partitions"] == 1);
+    let print = |arguments: &[&str]| {
+        let mut command = Command::new(bobbin_binary());
+        command.arg("topic").args(arguments).args(["-b", &address.to_string()]).env_remove("BOBBIN_COMMAND_CONFIG");
+        String::from_utf8(command.output().unwrap().stdout).unwrap()
+    };
+    // The command gives the controller only a moment, which a crowded machine may miss.
+    let described = wait_for("a healthy topic", || {
+        Some(print(&["describe", &topic.name])).filter(|text| text.contains("replication factor 1, ok"))
+    });
+    assert!(described.contains("2,1"), "the move was over too soon: {described}");
+    wait_for("a healthy list", || print(&["list"]).ends_with(" ok\n").then_some(()));
+    drain.kill().unwrap();
+    drain.wait().unwrap();
+}
+
+#[test]
 fn a_drain_notices_what_changed_while_it_ran() {
     let cluster = Cluster::start(2, &[("min.insync.replicas", "1")]);
     let (address, mut connection) = (cluster.address(1), cluster.connect(1));

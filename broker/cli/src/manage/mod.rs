@@ -6,6 +6,7 @@ pub mod acl;
 pub mod cluster;
 mod failure;
 pub mod group;
+mod ongoing;
 mod output;
 mod place;
 pub mod records;

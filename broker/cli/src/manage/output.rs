@@ -1,8 +1,8 @@
 //! Tables and JSON. Names and records are other people's text, so nothing here lets a control character through.
 
-use std::fmt::Write;
 use std::io::{self, ErrorKind};
 
+use bobbin_client::display::is_hidden;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
@@ -54,13 +54,18 @@ fn is_figure(cell: &str) -> bool {
 /// One line. JSON itself asks for only the first 32 characters to be escaped, and terminals obey more than those.
 pub fn json(value: &impl Serialize) -> String {
     let plain = serde_json::to_string(value).expect("every key is a string or a number");
-    if !plain.contains(text::is_unsafe) {
+    if !plain.contains(is_hidden) {
         return plain;
     }
-    plain.chars().fold(String::new(), |mut escaped, c| {
-        let _ = if text::is_unsafe(c) { write!(escaped, "\\u{:04x}", c as u32) } else { escaped.write_char(c) };
-        escaped
-    })
+    let mut escaped = String::with_capacity(plain.len());
+    for character in plain.chars() {
+        if is_hidden(character) {
+            escaped.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }
 
 /// A closed pipe, as after `| head`, is no failure. A full disk is.
@@ -80,15 +85,15 @@ mod tests {
     #[test]
     fn columns_line_up_whatever_their_text() {
         let mut page = Page::default();
-        let rows = [["注文", "1.5 KiB", "1,2"], ["a\x1b", "-", "3"]];
+        let rows = [["注文", "1.54 kB", "1,2"], ["a\x1b", "-", "3"]];
         page.table(["NAME", "SIZE", "REPLICAS"], rows.map(|row| row.map(str::to_owned)));
-        assert_eq!(page.into_text(), "NAME      SIZE  REPLICAS\n注文   1.5 KiB  1,2\na\\x1b        -  3\n");
+        assert_eq!(page.into_text(), "NAME      SIZE  REPLICAS\n注文   1.54 kB  1,2\na\\x1b        -  3\n");
     }
 
     #[test]
     fn json_holds_nothing_that_a_terminal_obeys_and_reads_back_the_same() {
-        let text = "\x1b[2J\u{9b}\x7f\u{202e}é";
-        assert_eq!(json(&text), r#""\u001b[2J\u009b\u007f\u202eé""#);
+        let text = "\x1b[2J\u{9b}\x7f\u{202e}\u{e0041}é";
+        assert_eq!(json(&text), r#""\u001b[2J\u009b\u007f\u202e\udb40\udc41é""#);
         assert_eq!(serde_json::from_str::<String>(&json(&text)).unwrap(), text);
     }
 }

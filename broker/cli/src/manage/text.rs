@@ -1,39 +1,27 @@
 //! Values as a person types and reads them.
 
 use std::borrow::Cow;
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 use std::time::Duration;
+
+use bobbin_client::display;
 
 const UNITS_MS: [(&str, u64); 5] = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
 /// Keeps every sum of a time and a duration in range.
 const LONGEST_DAYS: u64 = 36_500;
 
-/// Whether a terminal may obey the character, or reorder the text around it.
-pub fn is_unsafe(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// The text on one line, with what [`is_unsafe`] spelled out.
+/// The text on one line, with nothing in it that hides or that a terminal obeys.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unsafe) {
+    if !text.contains(display::is_hidden) {
         return text.into();
     }
     let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        let _ = match c {
-            c if !is_unsafe(c) => escaped.write_char(c),
-            c if c.is_ascii() => write!(escaped, "{}", (c as u8).escape_ascii()),
-            c => write!(escaped, "{}", c.escape_unicode()),
-        };
-    }
+    text.chars().for_each(|character| display::push_visible(&mut escaped, character));
     escaped.into()
 }
 
 pub fn bytes(count: u64) -> String {
-    let power = count.max(1).ilog(1024) as usize;
-    let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power];
-    if power == 0 { format!("{count} B") } else { format!("{:.1} {unit}", count as f64 / 1024f64.powi(power as i32)) }
+    display::bytes(count as f64)
 }
 
 /// `1 topic`, `2 topics`.
@@ -72,11 +60,6 @@ mod tests {
     #[test]
     fn control_characters_are_spelled_out() {
         assert_eq!(printable("a\x1b[0m\n\u{9b}\u{202e}é"), r"a\x1b[0m\n\u{9b}\u{202e}é");
-    }
-
-    #[test]
-    fn sizes_have_binary_units() {
-        assert_eq!([0, 1023, 1536, u64::MAX].map(bytes), ["0 B", "1023 B", "1.5 KiB", "16.0 EiB"]);
     }
 
     #[test]

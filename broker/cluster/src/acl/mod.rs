@@ -2,7 +2,6 @@
 //!
 //! [`Acls`] says what the lists say. Super users, and resources that no list covers, are up to each node's settings.
 
-mod codes;
 mod filter;
 mod hosts;
 mod index;
@@ -10,19 +9,13 @@ mod set;
 #[cfg(test)]
 mod tests;
 
+pub use bobbin_protocol::acl::{CLUSTER_NAME, Operation, Pattern, Permission, ResourceType};
+use bobbin_protocol::acl::{EVERY_USER, WILDCARD};
 use rkyv::{Archive, Deserialize, Serialize};
 
-pub use self::codes::{Operation, Pattern, Permission, ResourceType};
 pub use self::filter::{AclFilter, PatternFilter};
 pub(crate) use self::hosts::Hosts;
 pub use self::set::{Acls, Decision};
-
-/// The name of the one resource of type [`ResourceType::Cluster`].
-pub const CLUSTER_NAME: &str = "kafka-cluster";
-
-/// As a host, every host. As a literal name, every resource of the type.
-const WILDCARD: &str = "*";
-const EVERY_USER: &str = "User:*";
 
 /// Lets a principal do something to some resources, or forbids it. Those of one resource sort by principal.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Archive, Serialize, Deserialize)]
@@ -38,10 +31,19 @@ pub struct Acl {
     pub permission: Permission,
 }
 
+/// What else is open to whoever is allowed `operation`.
+fn implied_by(operation: Operation) -> Option<Operation> {
+    match operation {
+        Operation::Read | Operation::Write | Operation::Delete | Operation::Alter => Some(Operation::Describe),
+        Operation::AlterConfigs => Some(Operation::DescribeConfigs),
+        _ => None,
+    }
+}
+
 impl Acl {
     /// Only an allowance implies other operations: whoever may not read can still be allowed to describe.
     fn concerns(&self, asked: Operation) -> bool {
-        self.names(asked) || self.permission == Permission::Allow && self.operation.implies() == Some(asked)
+        self.names(asked) || self.permission == Permission::Allow && implied_by(self.operation) == Some(asked)
     }
 
     fn names(&self, asked: Operation) -> bool {

@@ -110,7 +110,7 @@ impl Census {
         let (Some(leading), Some(state)) = (partition.leading(), image.partition(partition.id())) else { return };
         let (rules, log) = (leading.rules(), partition.log());
         self.reassigning += u64::from(state.is_reassigning());
-        self.under_replicated += u64::from(rules.in_sync_count() + state.adding.len() < state.replicas.len());
+        self.under_replicated += u64::from(state.is_under_replicated(rules.in_sync_count()));
         self.under_min_in_sync += u64::from(!rules.has_min_in_sync());
         self.at_min_in_sync += u64::from(rules.in_sync_count() == rules.min_in_sync());
         let (start, end) = (log.start_offset(), log.end_offset());

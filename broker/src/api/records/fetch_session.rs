@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bobbin_protocol::messages::FetchRequest;
 use bobbin_protocol::messages::fetch_request::FetchPartition;
-use bobbin_protocol::{ErrorCode, Offset, Str, Uuid};
+use bobbin_protocol::{ErrorCode, MAX_TOPIC_NAME_BYTES, Offset, Str, Uuid};
 use bobbin_shard::fetch::Found;
 
 const NO_SESSION: i32 = 0;
@@ -22,8 +22,6 @@ const SESSIONS_PER_CONNECTION: usize = 4;
 const MAX_PARTITIONS: usize = 32_768;
 /// The most that a session spends on a partition, with a long topic name of its own.
 const PARTITION_BYTES: usize = 640;
-/// No topic has a longer name.
-const MAX_NAME_BYTES: usize = 249;
 
 /// How many more sessions the node may hold, and partitions in them. Shards share it, since a session moves with its
 /// connection.
@@ -181,7 +179,7 @@ impl Session {
     fn update(&mut self, request: &FetchRequest) -> Option<()> {
         self.next_epoch = self.next_epoch.checked_add(1).unwrap_or(1);
         for topic in &request.topics {
-            if topic.topic.len() > MAX_NAME_BYTES {
+            if topic.topic.len() > MAX_TOPIC_NAME_BYTES {
                 return None;
             }
             let key = TopicKey { name: Str::copy_from(&topic.topic), id: topic.topic_id };

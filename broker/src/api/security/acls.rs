@@ -5,6 +5,7 @@
 use bobbin_cluster::{
     Acl, AclFilter, Command, Operation, Pattern, PatternFilter, Permission, Refusal, Reply, ResourceType,
 };
+use bobbin_protocol::acl::{ANY, MATCH};
 use bobbin_protocol::messages::create_acls_request::AclCreation;
 use bobbin_protocol::messages::create_acls_response::AclCreationResult;
 use bobbin_protocol::messages::delete_acls_request::DeleteAclsFilter;
@@ -18,11 +19,6 @@ use bobbin_protocol::{ErrorCode, Str};
 
 use crate::api::Call;
 use crate::api::controller::{NO_TIMEOUT, ask, verdict};
-
-/// The code, in any field of a filter, that matches every value.
-const ANY: i8 = 1;
-/// The pattern type that finds all that applies to a resource.
-const MATCH: i8 = 2;
 
 pub(super) async fn describe(call: Call, request: DescribeAclsRequest) -> DescribeAclsResponse {
     let filter = filter(&DeleteAclsFilter {

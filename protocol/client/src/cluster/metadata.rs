@@ -8,6 +8,8 @@ use bobbin_protocol::messages::metadata_response::{
 };
 use bobbin_protocol::{NodeId, Str, TopicId};
 
+use crate::display::address;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Metadata {
     pub cluster_id: Option<String>,
@@ -120,18 +122,10 @@ impl Partition {
             offline: nodes(&partition.offline_replicas),
         }
     }
-
-    pub fn is_under_replicated(&self) -> bool {
-        self.in_sync.len() < self.replicas.len()
-    }
 }
 
 fn node(id: i32) -> Option<NodeId> {
     (id >= 0).then_some(NodeId(id))
-}
-
-pub(super) fn address(host: &str, port: i32) -> String {
-    if host.contains(':') && !host.starts_with('[') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 /// Gathers what is wanted of each partition under its topic, as requests do. One topic's partitions must be adjacent.

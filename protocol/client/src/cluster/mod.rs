@@ -204,7 +204,7 @@ impl Cluster {
                 let request = FindCoordinatorRequest { key: Str::copy_from(group), ..Default::default() };
                 let found = self.call_at(Target::Any, &request, 0..=3)?;
                 Error::check(format_args!("group {group}"), found.error_code, None)?;
-                Ok(metadata::address(&found.host, found.port))
+                Ok(crate::display::address(&found.host, found.port))
             }
         }
     }

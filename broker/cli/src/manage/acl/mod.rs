@@ -4,7 +4,9 @@ mod entry;
 mod requests;
 mod wanted;
 
-use self::entry::{Entry, Permission, ResourceType};
+use bobbin_protocol::acl::{CLUSTER_NAME, EVERY_USER, Permission, ResourceType};
+
+use self::entry::{Entry, Listed};
 use self::requests::Filter;
 use self::wanted::{Wanted, parse_principal};
 use super::{Failure, Outcome, Session};
@@ -71,12 +73,12 @@ fn list(search: Search, session: &mut Session) -> Outcome {
         (ResourceType::Topic, search.topic),
         (ResourceType::Group, search.group),
         (ResourceType::TransactionalId, search.transactional_id),
-        (ResourceType::Cluster, search.cluster.then(|| entry::CLUSTER_NAME.to_owned())),
+        (ResourceType::Cluster, search.cluster.then(|| CLUSTER_NAME.to_owned())),
     ];
     let filter = resources.into_iter().find_map(|(kind, name)| Some(Filter::covering(kind, &name?)));
     let mut entries = requests::describe(&mut session.connect()?, &filter.unwrap_or_else(Filter::everything))?;
     if let Some(principal) = search.principal {
-        entries.retain(|entry| entry.principal == principal || entry.principal == entry::EVERYONE);
+        entries.retain(|entry| entry.principal == principal || entry.principal == EVERY_USER);
     }
     show(entries, session)
 }
@@ -85,7 +87,7 @@ fn add(wanted: &Wanted, permission: Permission, session: &mut Session) -> Outcom
     let entries = wanted.entries(permission).map_err(Failure::Usage)?;
     entries.iter().try_for_each(Entry::check_effect).map_err(Failure::Usage)?;
     requests::create(&mut session.connect()?, &entries)?;
-    show(entries, session)
+    show(entries.into_iter().map(Listed::from).collect(), session)
 }
 
 /// Removing nothing is a failure: whoever mistypes a name must not think that a right is gone.
@@ -97,7 +99,7 @@ fn remove(filters: Vec<Filter>, session: &mut Session) -> Outcome {
     show(removed, session)
 }
 
-fn show(mut entries: Vec<Entry>, session: &mut Session) -> Outcome {
+fn show(mut entries: Vec<Listed>, session: &mut Session) -> Outcome {
     entries.sort();
-    session.show(&entries, |page| page.table(Entry::COLUMNS, entries.iter().map(Entry::row)))
+    session.show(&entries, |page| page.table(Listed::COLUMNS, entries.iter().map(Listed::row)))
 }

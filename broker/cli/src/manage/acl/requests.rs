@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use bobbin_client::{Cluster, Error, Target};
+use bobbin_protocol::acl::{ANY, MATCH, Operation, Pattern, Permission, ResourceType};
 use bobbin_protocol::messages::create_acls_request::AclCreation;
 use bobbin_protocol::messages::delete_acls_request::DeleteAclsFilter;
 use bobbin_protocol::messages::delete_acls_response::DeleteAclsMatchingAcl;
@@ -10,14 +11,10 @@ use bobbin_protocol::messages::describe_acls_response::{AclDescription, Describe
 use bobbin_protocol::messages::{CreateAclsRequest, DeleteAclsRequest, DescribeAclsRequest};
 use bobbin_protocol::{ErrorCode, Request, Str};
 
-use super::entry::{Entry, Operation, Pattern, Permission, ResourceType};
+use super::entry::{Entry, Listed, Word};
 
 /// Version 0 knows no prefixes.
 const VERSIONS: RangeInclusive<i16> = 1..=i16::MAX;
-/// The code, in any field of a filter, that matches every value.
-const ANY: i8 = 1;
-/// The pattern type that finds all that applies to a resource.
-const MATCH: i8 = 2;
 
 pub(super) struct Filter(DeleteAclsFilter);
 
@@ -40,7 +37,7 @@ impl Filter {
 
     pub fn covering(kind: ResourceType, name: &str) -> Filter {
         Filter(DeleteAclsFilter {
-            resource_type_filter: kind.code(),
+            resource_type_filter: kind as i8,
             resource_name_filter: Some(Str::copy_from(name)),
             pattern_type_filter: MATCH,
             ..Filter::everything().0
@@ -49,18 +46,18 @@ impl Filter {
 
     pub fn exactly(entry: &Entry) -> Filter {
         Filter(DeleteAclsFilter {
-            resource_type_filter: entry.resource_type.code(),
+            resource_type_filter: entry.resource_type as i8,
             resource_name_filter: Some(Str::copy_from(&entry.name)),
-            pattern_type_filter: entry.pattern.code(),
+            pattern_type_filter: entry.pattern as i8,
             principal_filter: Some(Str::copy_from(&entry.principal)),
             host_filter: Some(Str::copy_from(&entry.host)),
-            operation: entry.operation.code(),
-            permission_type: entry.permission.code(),
+            operation: entry.operation as i8,
+            permission_type: entry.permission as i8,
         })
     }
 }
 
-pub(super) fn describe(cluster: &mut Cluster, Filter(filter): &Filter) -> Result<Vec<Entry>, Error> {
+pub(super) fn describe(cluster: &mut Cluster, Filter(filter): &Filter) -> Result<Vec<Listed>, Error> {
     let request = DescribeAclsRequest {
         resource_type_filter: filter.resource_type_filter,
         resource_name_filter: filter.resource_name_filter.clone(),
@@ -88,7 +85,7 @@ pub(super) fn create(cluster: &mut Cluster, entries: &[Entry]) -> Result<(), Err
 }
 
 /// Gives those that were removed.
-pub(super) fn delete(cluster: &mut Cluster, filters: Vec<Filter>) -> Result<Vec<Entry>, Error> {
+pub(super) fn delete(cluster: &mut Cluster, filters: Vec<Filter>) -> Result<Vec<Listed>, Error> {
     let request = DeleteAclsRequest { filters: filters.into_iter().map(|Filter(filter)| filter).collect() };
     cluster.retry(|cluster| {
         let results = cluster.call_at(Target::Any, &request, VERSIONS)?.filter_results;
@@ -110,37 +107,37 @@ fn check(code: ErrorCode, message: &Option<Str>, right: &str) -> Result<(), Erro
 
 fn creation(entry: &Entry) -> AclCreation {
     AclCreation {
-        resource_type: entry.resource_type.code(),
+        resource_type: entry.resource_type as i8,
         resource_name: Str::copy_from(&entry.name),
-        resource_pattern_type: entry.pattern.code(),
+        resource_pattern_type: entry.pattern as i8,
         principal: Str::copy_from(&entry.principal),
         host: Str::copy_from(&entry.host),
-        operation: entry.operation.code(),
-        permission_type: entry.permission.code(),
+        operation: entry.operation as i8,
+        permission_type: entry.permission as i8,
     }
 }
 
-fn described(resource: &DescribeAclsResource, acl: &AclDescription) -> Entry {
-    Entry {
+fn described(resource: &DescribeAclsResource, acl: &AclDescription) -> Listed {
+    Listed {
         principal: acl.principal.to_string(),
-        resource_type: ResourceType::from_code(resource.resource_type),
+        resource_type: Word(ResourceType::from_code(resource.resource_type)),
         name: resource.resource_name.to_string(),
-        pattern: Pattern::from_code(resource.pattern_type),
-        permission: Permission::from_code(acl.permission_type),
-        operation: Operation::from_code(acl.operation),
+        pattern: Word(Pattern::from_code(resource.pattern_type)),
+        permission: Word(Permission::from_code(acl.permission_type)),
+        operation: Word(Operation::from_code(acl.operation)),
         host: acl.host.to_string(),
     }
 }
 
-fn deleted(acl: &DeleteAclsMatchingAcl) -> Result<Entry, Error> {
+fn deleted(acl: &DeleteAclsMatchingAcl) -> Result<Listed, Error> {
     check(acl.error_code, &acl.error_message, "Alter")?;
-    Ok(Entry {
+    Ok(Listed {
         principal: acl.principal.to_string(),
-        resource_type: ResourceType::from_code(acl.resource_type),
+        resource_type: Word(ResourceType::from_code(acl.resource_type)),
         name: acl.resource_name.to_string(),
-        pattern: Pattern::from_code(acl.pattern_type),
-        permission: Permission::from_code(acl.permission_type),
-        operation: Operation::from_code(acl.operation),
+        pattern: Word(Pattern::from_code(acl.pattern_type)),
+        permission: Word(Permission::from_code(acl.permission_type)),
+        operation: Word(Operation::from_code(acl.operation)),
         host: acl.host.to_string(),
     })
 }

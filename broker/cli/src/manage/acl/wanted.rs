@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use bobbin_protocol::acl::{CLUSTER_NAME, Operation, Pattern, Permission, ResourceType};
 use clap::ArgGroup;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::entry::{CLUSTER_NAME, Entry, Operation, Pattern, Permission, ResourceType};
+use super::entry::Entry;
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("resources").required(true).multiple(true))]
@@ -31,7 +33,7 @@ pub struct Wanted {
     prefixed: bool,
 
     /// These operations, on each resource
-    #[arg(long, value_name = "OPERATION,...", value_delimiter = ',', group = "rights")]
+    #[arg(long, value_name = "OPERATION,...", value_delimiter = ',', value_parser = operation_parser(), group = "rights")]
     operation: Vec<Operation>,
     /// What a producer needs: write, describe and create on topics; write and describe on transactional ids
     #[arg(long, group = "rights", requires = "topic")]
@@ -88,6 +90,12 @@ impl Wanted {
         let (principal, host) = (self.principal.clone(), self.host.clone());
         Entry { principal, resource_type, name: name.to_owned(), pattern, permission, operation, host }
     }
+}
+
+fn operation_parser() -> impl TypedValueParser<Value = Operation> {
+    let operations = || Operation::VALUES.iter().copied();
+    PossibleValuesParser::new(operations().map(Operation::word))
+        .map(move |word| operations().find(|it| it.word() == word).expect("the parser lets only these words through"))
 }
 
 /// A certificate's subject may hold a colon, so having one is not enough.

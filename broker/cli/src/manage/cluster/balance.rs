@@ -10,7 +10,8 @@ use super::layout::{Layout, Partition};
 use super::mover::Mover;
 use super::plan::{self, Goal, Move};
 use super::survey::{self, Disks};
-use super::{preview, reassign, remark, removal, throttle};
+use super::{preview, remark, removal, throttle};
+use crate::manage::ongoing::Ongoing;
 use crate::manage::{Failure, Outcome, Session, text};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -77,7 +78,7 @@ pub fn run(cluster: &mut Cluster, goal: Goal<'_>, arguments: &Arguments, session
 
 /// Copies that could not be cancelled keep their throttle.
 fn clear_throttle(cluster: &mut Cluster, session: &Session) -> Outcome {
-    let cleared = reassign::ongoing(cluster).and_then(|ongoing| match ongoing.is_empty() {
+    let cleared = Ongoing::list(cluster).and_then(|ongoing| match ongoing.count() == 0 {
         true => throttle::clear(cluster).map(|()| true),
         false => Ok(false),
     });
@@ -89,7 +90,7 @@ fn clear_throttle(cluster: &mut Cluster, session: &Session) -> Outcome {
 
 /// They may be those of a run that was killed, so a new rate applies to them.
 fn await_earlier_moves(cluster: &mut Cluster, layout: &Layout, arguments: &Arguments, session: &Session) -> Outcome {
-    let count = reassign::ongoing(cluster)?.len();
+    let count = Ongoing::list(cluster)?.count();
     if count == 0 {
         return Ok(());
     }
@@ -101,7 +102,7 @@ fn await_earlier_moves(cluster: &mut Cluster, layout: &Layout, arguments: &Argum
         throttle::set_rate(cluster, layout, rate)?;
     }
     remark(session, format!("Waiting for an earlier reassignment of {moving}."));
-    while !reassign::ongoing(cluster)?.is_empty() {
+    while Ongoing::list(cluster)?.count() > 0 {
         thread::sleep(POLL);
     }
     // Planning may yet fail, and must not leave a throttle behind.

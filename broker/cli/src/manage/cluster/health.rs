@@ -10,8 +10,8 @@ use bobbin_protocol::{ApiKey, ErrorCode};
 use serde::Serialize;
 
 use super::layout::{Layout, Partition};
-use super::reassign::{self, Ongoing};
 use super::survey::Disks;
+use crate::manage::ongoing::Ongoing;
 use crate::manage::text;
 
 /// Several times what a voter waits before it stands for election.
@@ -62,8 +62,7 @@ impl Findings {
 
     /// This is a check too: a controller that has just lost its majority still describes the quorum, but not these.
     pub fn moving(&mut self, cluster: &mut Cluster) -> Ongoing {
-        let asked =
-            self.controller.map(|_| reassign::ongoing(cluster).inspect_err(|error| self.lose_controller(error)));
+        let asked = self.controller.map(|_| Ongoing::list(cluster).inspect_err(|error| self.lose_controller(error)));
         asked.and_then(Result::ok).unwrap_or_default()
     }
 
@@ -90,8 +89,8 @@ impl Findings {
             Some((topic, setting.value.as_ref()?.parse::<usize>().ok()?))
         };
         let minimums: BTreeMap<&String, _> = settings.iter().filter_map(minimum).collect();
-        // A replica that a move is still adding is not missing.
-        let copies = |it: &Partition| it.replicas.len().saturating_sub(ongoing.get(&it.name).map_or(0, Vec::len));
+        let copies = |it: &Partition| ongoing.replication_factor(&it.name, it.replicas.len());
+        let is_short = |it: &Partition| ongoing.is_under_replicated(&it.name, it.replicas.len(), it.in_sync.len());
         let needed = |it: &Partition| minimums.get(&it.name.topic).map_or(0, |minimum| copies(it).min(*minimum));
         let mut count = |health, what: &str, is_so: &dyn Fn(&Partition) -> bool| {
             let mut names: Vec<_> = layout.partitions.iter().filter(|it| is_so(it)).map(|it| &it.name).collect();
@@ -107,7 +106,7 @@ impl Findings {
         (self.offline_partitions, self.under_min_insync_partitions, self.under_replicated_partitions) = (
             count(Health::Unavailable, "offline", &|it| !is_led(it)),
             count(Health::Unavailable, "under min.insync.replicas", &|it| is_led(it) && it.in_sync.len() < needed(it)),
-            count(Health::Degraded, "under-replicated", &|it| is_led(it) && it.in_sync.len() < copies(it)),
+            count(Health::Degraded, "under-replicated", &|it| is_led(it) && is_short(it)),
         );
     }
 }

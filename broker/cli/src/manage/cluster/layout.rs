@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bobbin_client::TopicPartition;
+use bobbin_client::{TopicPartition, display};
 use bobbin_protocol::NodeId;
 use bobbin_settings::SHARD_ID_STRIDE;
 
@@ -63,8 +63,7 @@ impl Layout {
 
     /// Takes brokers in the order of their ids. Kafka's may be over a million too, so the address must also fit.
     pub fn add_broker(&mut self, id: i32, host: &str, port: i32, rack: Option<&str>, is_up: bool) {
-        let address =
-            |port| Some(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") });
+        let address = |port: i32| Some(display::address(host, port));
         let shard = id / SHARD_ID_STRIDE;
         let is_next_shard = |node: &&mut Node| {
             node.shards == shard as usize

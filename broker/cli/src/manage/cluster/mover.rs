@@ -14,6 +14,7 @@ use super::layout::Layout;
 use super::plan::Move;
 use super::survey::Disks;
 use super::{reassign, throttle};
+use crate::manage::ongoing::Ongoing;
 use crate::manage::{Failure, Outcome, Session, text};
 use crate::signals;
 
@@ -79,8 +80,8 @@ impl<'a> Mover<'a> {
         reassign::start(cluster, batch)?;
         let (before, mut pause) = (self.bar.position(), FIRST_PAUSE);
         loop {
-            let ongoing = reassign::ongoing(cluster)?;
-            let left: Vec<_> = batch.iter().filter(|it| ongoing.contains_key(&it.partition.name)).collect();
+            let ongoing = Ongoing::list(cluster)?;
+            let left: Vec<_> = batch.iter().filter(|it| ongoing.contains(&it.partition.name)).collect();
             if left.is_empty() {
                 break;
             }

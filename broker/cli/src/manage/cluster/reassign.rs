@@ -1,35 +1,16 @@
-//! The requests that list, start and cancel reassignments, and hand over leaderships.
+//! The requests that start and cancel reassignments, and hand over leaderships.
 
 use std::collections::BTreeMap;
 
 use bobbin_client::{Cluster, Error, Target, TopicPartition};
 use bobbin_protocol::messages::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
 use bobbin_protocol::messages::elect_leaders_request::TopicPartitions;
-use bobbin_protocol::messages::{
-    AlterPartitionReassignmentsRequest, ElectLeadersRequest, ListPartitionReassignmentsRequest,
-};
+use bobbin_protocol::messages::{AlterPartitionReassignmentsRequest, ElectLeadersRequest};
 use bobbin_protocol::{ErrorCode, Str};
 
 use super::plan::Move;
 
 const PREFERRED: i8 = 0;
-
-/// The partitions on the move, each with the brokers that it is adding.
-pub type Ongoing = BTreeMap<TopicPartition, Vec<i32>>;
-
-pub fn ongoing(cluster: &mut Cluster) -> Result<Ongoing, Error> {
-    cluster.retry(|cluster| {
-        let request = ListPartitionReassignmentsRequest { timeout_ms: cluster.timeout_ms(), topics: None };
-        let response = cluster.call(Target::Controller, &request)?;
-        Error::check("the list of reassignments", response.error_code, response.error_message.as_deref())?;
-        let mut ongoing = Ongoing::new();
-        for topic in response.topics {
-            let named = |index| TopicPartition::new(&topic.name, index);
-            ongoing.extend(topic.partitions.into_iter().map(|it| (named(it.partition_index), it.adding_replicas)));
-        }
-        Ok(ongoing)
-    })
-}
 
 /// A partition whose replicas are no longer those that the plan saw. Its move would undo someone else's change.
 pub fn outdated<'a>(cluster: &mut Cluster, moves: &'a [Move]) -> Result<Option<&'a TopicPartition>, Error> {

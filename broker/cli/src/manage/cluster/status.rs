@@ -71,7 +71,7 @@ fn examine(cluster: &mut Cluster, sample: Duration) -> Result<Status, Failure> {
     // Asked on both sides of the layout, so that a move that starts or ends just then is not taken for a fault.
     let mut ongoing = findings.moving(cluster);
     let mut layout = survey::layout(cluster)?;
-    ongoing.extend(findings.moving(cluster));
+    ongoing.merge(findings.moving(cluster));
     let settings = topics::settings(cluster, &layout.topics())?;
     let disks = Disks::read(cluster, &layout)?;
     findings.check_nodes(&layout, &disks);
@@ -84,7 +84,7 @@ fn examine(cluster: &mut Cluster, sample: Duration) -> Result<Status, Failure> {
         findings,
         topics: layout.topics().len(),
         partitions: layout.partitions.len(),
-        moving_partitions: ongoing.len(),
+        moving_partitions: ongoing.count(),
         throttled_topics: settings
             .into_iter()
             .filter(|(_, it)| throttle::is_listed(it))

@@ -80,7 +80,7 @@ fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> Result<bool, Strin
         input.take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', line).map_err(|error| error.to_string())?;
     line.pop_if(|last| *last == b'\n');
     if line.len() > MAX_LINE_BYTES {
-        return Err(format!("it is longer than {}", text::bytes(MAX_LINE_BYTES as u64)));
+        return Err(format!("it is longer than {} MiB", MAX_LINE_BYTES >> 20));
     }
     Ok(read_bytes > 0)
 }

@@ -7,9 +7,13 @@ use bobbin_client::{Cluster, Partition, Topic, TopicPartition, topics};
 use bobbin_protocol::NodeId;
 use serde::Serialize;
 
+use crate::manage::ongoing::Ongoing;
 use crate::manage::output::Page;
 use crate::manage::text::{self, counted, or_dash};
 use crate::manage::{Outcome, Session};
+
+/// A cluster that has lost its controller must still list its topics promptly.
+const CONTROLLER_PATIENCE_MS: i32 = 2000;
 
 #[derive(Serialize)]
 struct Summary<'a> {
@@ -41,9 +45,10 @@ struct PartitionRow {
 }
 
 pub fn list(cluster: &mut Cluster, with_internal: bool, session: &Session) -> Outcome {
-    let (metadata, sizes) = (cluster.metadata()?, topics::sizes(cluster)?);
+    let metadata = cluster.metadata()?;
     let shown = metadata.topics.iter().filter(|topic| with_internal || !topic.is_internal);
-    let summaries: Vec<_> = shown.map(|topic| Summary::new(topic, &sizes)).collect();
+    let (ongoing, sizes) = (moves_among(cluster, shown.clone()), topics::sizes(cluster)?);
+    let summaries: Vec<_> = shown.map(|topic| Summary::new(topic, &sizes, &ongoing)).collect();
     session.show(&summaries, |page| {
         page.table(["TOPIC", "PARTITIONS", "REPLICAS", "SIZE", "HEALTH"], summaries.iter().map(Summary::cells));
     })
@@ -51,6 +56,7 @@ pub fn list(cluster: &mut Cluster, with_internal: bool, session: &Session) -> Ou
 
 pub fn describe(cluster: &mut Cluster, name: &str, all_configs: bool, session: &Session) -> Outcome {
     let topic = cluster.topic(name)?;
+    let ongoing = moves_among(cluster, [&topic]);
     let names: Vec<_> = topic.partition_names().collect();
     let (starts, ends) = (offsets::list(cluster, &names, At::Start)?, offsets::list(cluster, &names, At::End)?);
     let sizes = topics::sizes(cluster)?;
@@ -70,23 +76,31 @@ pub fn describe(cluster: &mut Cluster, name: &str, all_configs: bool, session: &
     });
     let partitions = topic.partitions.iter().zip(&names).map(row).collect();
     let description = Description { topic: name, id: topic.id.to_string(), configs, partitions };
-    session.show(&description, |page| description.write(&Summary::new(&topic, &sizes), page))
+    session.show(&description, |page| description.write(&Summary::new(&topic, &sizes, &ongoing), page))
+}
+
+/// Asks only if a replica is out of sync. Without an answer, which takes `Describe` on the cluster, nothing counts as new.
+fn moves_among<'a>(cluster: &mut Cluster, topics: impl IntoIterator<Item = &'a Topic>) -> Ongoing {
+    if topics.into_iter().flat_map(|topic| &topic.partitions).all(|it| it.in_sync.len() == it.replicas.len()) {
+        return Ongoing::default();
+    }
+    Ongoing::ask(cluster, cluster.timeout_ms().min(CONTROLLER_PATIENCE_MS)).unwrap_or_default()
 }
 
 impl Summary<'_> {
-    fn new<'a>(topic: &'a Topic, sizes: &BTreeMap<TopicPartition, u64>) -> Summary<'a> {
-        let count = |is: fn(&Partition) -> bool| topic.partitions.iter().filter(|partition| is(partition)).count();
+    fn new<'a>(topic: &'a Topic, sizes: &BTreeMap<TopicPartition, u64>, ongoing: &Ongoing) -> Summary<'a> {
+        let named = || topic.partition_names().zip(&topic.partitions);
+        let factors = named().map(|(name, it)| ongoing.replication_factor(&name, it.replicas.len()));
+        let led = named().filter(|(_, it)| it.leader.is_some());
+        let short = led.filter(|(name, it)| ongoing.is_under_replicated(name, it.replicas.len(), it.in_sync.len()));
         let known_sizes = topic.partition_names().filter_map(|name| sizes.get(&name).copied());
         Summary {
             topic: &topic.name,
             partitions: topic.partitions.len(),
-            // A partition that is being moved lists its old replicas and its new.
-            replication_factor: topic.partitions.iter().map(|partition| partition.replicas.len()).min().unwrap_or(0),
+            replication_factor: factors.min().unwrap_or(0),
             size_bytes: known_sizes.reduce(u64::saturating_add),
-            offline_partitions: count(|partition| partition.leader.is_none()),
-            under_replicated_partitions: count(|partition| {
-                partition.leader.is_some() && partition.is_under_replicated()
-            }),
+            offline_partitions: topic.partitions.iter().filter(|it| it.leader.is_none()).count(),
+            under_replicated_partitions: short.count(),
         }
     }
 

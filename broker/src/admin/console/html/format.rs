@@ -1,6 +1,7 @@
 //! Numbers, times and strangers' bytes, as people read them.
 
-use std::fmt::Write;
+pub use bobbin_client::display::{address, bytes};
+use bobbin_client::display::{push_visible, scaled};
 
 /// With its thousands apart.
 pub fn count(number: impl TryInto<i64>) -> String {
@@ -21,10 +22,6 @@ pub fn counted(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
-pub fn bytes(amount: f64) -> String {
-    scaled(amount, &[" B", " kB", " MB", " GB", " TB"])
-}
-
 pub fn bytes_per_second(rate: f64) -> String {
     bytes(rate) + "/s"
 }
@@ -39,21 +36,6 @@ pub fn microseconds(time: f64) -> String {
 
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
-}
-
-/// Three digits at most, with the unit that leaves fewer than a thousand.
-fn scaled(mut amount: f64, units: &[&str]) -> String {
-    let mut unit = 0;
-    while amount >= 999.5 && unit + 1 < units.len() {
-        (amount, unit) = (amount / 1000.0, unit + 1);
-    }
-    let digits = format!("{amount:.*}", usize::from(amount < 100.0) + usize::from(amount < 10.0));
-    let digits = if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
-    format!("{digits}{}", units[unit])
-}
-
-pub fn address(host: &str, port: u16) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 /// In UTC. A producer may give any number, and one that is no date stays a number.
@@ -78,12 +60,10 @@ pub fn visible(bytes: &[u8], max_bytes: usize) -> String {
         for character in chunk.valid().chars() {
             match character {
                 '\n' | '\t' => text.push(character),
-                '\0'..='\x1f' | '\x7f' => push_byte(&mut text, character as u8),
-                _ if is_hidden(character) => text.extend(character.escape_unicode()),
-                _ => text.push(character),
+                _ => push_visible(&mut text, character),
             }
         }
-        chunk.invalid().iter().for_each(|byte| push_byte(&mut text, *byte));
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
     }
     if end < bytes.len() {
         text.push('…');
@@ -96,17 +76,6 @@ pub fn name(text: &str) -> String {
     if text.is_empty() { "\"\"".to_owned() } else { visible(text.as_bytes(), 256) }
 }
 
-fn push_byte(text: &mut String, byte: u8) {
-    write!(text, "\\x{byte:02x}").expect("writing to a string cannot fail");
-}
-
-fn is_hidden(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
-        || matches!(character, '\u{ad}' | '\u{180e}' | '\u{206a}'..='\u{206f}' | '\u{e0000}'..='\u{e007f}')
-        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -114,7 +83,6 @@ mod tests {
     #[test]
     fn numbers_are_short_and_keep_their_size() {
         assert_eq!([0, 999, 1000, -1234567].map(count), ["0", "999", "1,000", "-1,234,567"]);
-        assert_eq!([0.0, 100.0, 999.7, 1250.0, 2.5e7].map(bytes), ["0 B", "100 B", "1 kB", "1.25 kB", "25 MB"]);
         assert_eq!([50.0, 6e7, 2e9].map(microseconds), ["50 µs", "60 s", "2000 s"]);
     }
 
@@ -128,7 +96,7 @@ mod tests {
     fn bytes_are_cut_between_characters_and_hide_nothing() {
         assert_eq!(visible("糸巻き".as_bytes(), 7), "糸巻…");
         assert_eq!(visible("糸巻き".as_bytes(), 9), "糸巻き");
-        assert_eq!(visible(b"a\0\xff\r\n", 100), "a\\x00\\xff\\x0d\n");
+        assert_eq!(visible(b"a\0\xff\r\n", 100), "a\\x00\\xff\\r\n");
         assert_eq!(visible("a\u{202e}b".as_bytes(), 100), "a\\u{202e}b");
         assert_eq!(visible("a\u{ad}\u{e0041}".as_bytes(), 100), "a\\u{ad}\\u{e0041}");
         assert_eq!(visible(&[0x80; 9], 5), "\\x80".repeat(5) + "…");

@@ -19,14 +19,12 @@ pub enum Condition {
 }
 
 impl Condition {
-    /// A replica that a reassignment is still filling is not missing.
     pub fn of(image: &Image, topic: &Topic, partition: &Partition) -> Condition {
-        let is_missing = |node| !partition.in_sync.contains(node) && !partition.adding.contains(node);
         if partition.leader.is_none() {
             Condition::Offline
         } else if partition.in_sync.len() < image.min_in_sync(topic, partition) {
             Condition::UnderMinimum
-        } else if partition.replicas.iter().any(|replica| is_missing(&replica.node)) {
+        } else if partition.is_under_replicated(partition.in_sync.len()) {
             Condition::UnderReplicated
         } else if partition.is_reassigning() {
             Condition::Moving
