@@ -2,7 +2,7 @@
 //!
 //! Each shard has one [`Store`]. An append is copied once into the log's tail cache, made durable by the next write of
 //! the shard's journal, and reaches the log's own segment files later, in large pieces. A checkpoint then frees the
-//! journal. `docs/storage.md` gives the formats and the recovery cases.
+//! journal. `docs/storage.md` gives the files and the recovery cases.
 //!
 //! This crate never touches a file, a clock or a thread except through [`env`], never serves bytes that fail their
 //! checks, and retries no failed write but one that found the disk full. Read [`Store`] and [`Log`] first.
@@ -12,6 +12,7 @@ mod cleaner;
 mod codec;
 mod config;
 mod dir;
+mod dirs;
 pub mod env;
 pub mod epochs;
 mod error;

@@ -12,15 +12,14 @@ use futures_util::{StreamExt, stream};
 use crate::cache::sweep;
 use crate::config::{LogSpec, StoreConfig};
 use crate::dir::Dir;
+use crate::dirs::Dirs;
 use crate::env::{Env, Priority, Signal, Space};
 use crate::error::{LogError, StoreError};
-use crate::journal::Journal;
 use crate::log::writer::{self, Writer};
 use crate::log::{Contents, Identity, Log, Replica, ReplicaKey, folder, load};
 use crate::moving::Mover;
 use crate::shared::Shared;
 use crate::shelf::Shelf;
-use crate::space;
 use crate::stats::StoreStats;
 use crate::usage::{self, DirUsage};
 
@@ -33,8 +32,7 @@ pub struct Store(Rc<Inner>);
 
 struct Inner {
     shared: Rc<Shared>,
-    /// A data folder that was offline from the start has no journal.
-    dirs: Vec<(Rc<Dir>, Option<Rc<Journal>>)>,
+    dirs: Dirs,
     mover: Rc<Mover>,
     /// Logs that were too damaged to open. Their folders may be known by nothing but their names.
     unopened: RefCell<BTreeMap<ReplicaKey, Identity>>,
@@ -47,7 +45,7 @@ impl Drop for Inner {
         self.shared.logs.take();
         self.shared.moved.take();
         self.shared.memory.warm.take();
-        self.dirs.iter().for_each(|(dir, _)| drop(dir.touched.take()));
+        self.dirs.all().for_each(|dir| drop(dir.touched.take()));
     }
 }
 
@@ -56,18 +54,8 @@ impl Store {
     /// usable.
     pub async fn open(env: Env, config: StoreConfig) -> Result<Store, StoreError> {
         let shared = Shared::new(env, config);
-        let mut dirs = Vec::new();
-        let offline = shared.config.offline_dirs.iter().map(|offline| &offline.path);
-        for root in shared.config.dirs.iter().chain(offline.filter(|path| !shared.config.dirs.contains(path))) {
-            let dir = Dir::new(shared.clone(), root.clone());
-            let journal = open_journal(&dir).await.inspect_err(|error| dir.fail(error)).ok();
-            dirs.push((dir, journal));
-        }
-        if dirs.iter().all(|(_, journal)| journal.is_none()) {
-            let (first, _) = dirs.first().ok_or(StoreError::NoDirs)?;
-            first.check().map_err(|cause| StoreError::Dir { dir: first.root.clone(), cause })?;
-        }
-        let mover = Mover::new(&dirs).await;
+        let dirs = Dirs::open(&shared).await?;
+        let mover = Mover::new(dirs.with_journals()).await;
         let inner = Rc::new(Inner { shared, dirs, mover, unopened: RefCell::default(), closed: Cell::new(false) });
         let kept = inner.clone();
         inner.shared.spawn(Priority::Foreground, async move { sweep::run(&kept.shared).await });
@@ -95,7 +83,7 @@ impl Store {
     pub async fn lacks_log(&self, spec: LogSpec) -> bool {
         let Some(identity) = Identity::new(spec.key(), spec.topic_name) else { return false };
         let _permit = self.0.shared.writers.take().await;
-        self.0.mover.before_open(&identity).await.is_ok() && matches!(self.find(&identity).await, Ok(None))
+        self.0.mover.before_open(&identity).await.is_ok() && matches!(self.0.dirs.find(&identity).await, Ok(None))
     }
 
     /// Makes a log that the caller knows to be new, and that therefore is in no offline data folder. It never
@@ -121,7 +109,7 @@ impl Store {
             Some((dir, found)) => load::open(dir, identity, spec.config, found).await?,
             None => {
                 let contents = Contents::new(shared.runtime().random(), spec.config.index_interval_bytes);
-                Replica::new(self.place(&identity).await?.clone(), identity, spec.config, contents, None)
+                Replica::new(self.0.dirs.place(&identity).await?.clone(), identity, spec.config, contents, None)
             }
         };
         may_open()?;
@@ -131,7 +119,7 @@ impl Store {
         self.0.mover.after_open(&log);
         drop(permit);
         if log.is_new && !log.dir.room.is_full() {
-            if self.0.dirs.len() > 1 {
+            if self.0.dirs.all().len() > 1 {
                 // A later start with another data folder offline has to find this log, or must assume that it is there.
                 self.first_checkpoint(&log).await;
             } else if spec.config.is_replicated && !may_exist {
@@ -161,7 +149,7 @@ impl Store {
         // Writers that wait in another data folder may hold every permit.
         let is_stalled = || {
             log.dir.room.is_stalled()
-                || self.0.dirs.iter().any(|(dir, _)| dir.room.is_stalled()) && shared.writers.try_take().is_none()
+                || self.0.dirs.all().any(|dir| dir.room.is_stalled()) && shared.writers.try_take().is_none()
         };
         while !has_ended.get() && !is_stalled() {
             shared.wait(&ended, shared.runtime().now() + STALL_POLL, || has_ended.get()).await;
@@ -176,62 +164,10 @@ impl Store {
 
     /// A log that is nowhere may have been on its way out of a data folder that has since been given up.
     async fn find_or_salvage(&self, identity: &Identity) -> Result<Option<(&Rc<Dir>, folder::Found)>, LogError> {
-        match self.find(identity).await? {
-            None if self.0.mover.salvage(identity).await? => self.find(identity).await,
+        match self.0.dirs.find(identity).await? {
+            None if self.0.mover.salvage(identity).await? => self.0.dirs.find(identity).await,
             found => Ok(found),
         }
-    }
-
-    /// Fails rather than say that there is no such log, if it may be in a data folder that cannot be searched.
-    async fn find(&self, identity: &Identity) -> Result<Option<(&Rc<Dir>, folder::Found)>, LogError> {
-        let (mut copies, mut doubt) = (Vec::new(), Ok(None));
-        for (dir, journal) in &self.0.dirs {
-            if journal.is_none() {
-                doubt = dir.check().map(|()| None);
-                continue;
-            }
-            match folder::find(&dir.shared.files, &dir.root, identity).await {
-                Ok(Some(found)) => copies.push((dir, found)),
-                Ok(None) => {}
-                Err(error) => doubt = Err(error),
-            }
-        }
-        if let [(_, first), (_, second), ..] = &copies[..] {
-            let problem = format!("{:?} is another copy of this partition, and one must be moved away", second.path);
-            return Err(LogError::damaged(&first.path, 0, problem));
-        }
-        copies.pop().map_or(doubt, |(dir, found)| dir.check().map(|()| Some((dir, found))))
-    }
-
-    /// Where a new log goes. If there is a choice, it passes over a disk that has failed or filled unnoticed.
-    async fn place(&self, identity: &Identity) -> Result<&Rc<Dir>, LogError> {
-        let mut without_space = Vec::new();
-        loop {
-            let dir = self.emptiest_dir(&without_space)?;
-            if self.0.dirs.len() == 1 || dir.room.is_full() || without_space.contains(&&dir.root) {
-                return Ok(dir);
-            }
-            // Logs that are placed meanwhile have to see this one.
-            dir.log_count.update(|count| count + 1);
-            let created = dir.shared.plain_files.create_dir(&identity.aside(&dir.root)).await;
-            dir.log_count.update(|count| count - 1);
-            match created {
-                Ok(()) => return Ok(dir),
-                Err(error) if error.is_lack_of_space() => without_space.push(&dir.root),
-                Err(error) => dir.fail(&error),
-            }
-        }
-    }
-
-    fn emptiest_dir(&self, without_space: &[&PathBuf]) -> Result<&Rc<Dir>, LogError> {
-        // Shards break ties differently, so that their first logs spread too.
-        let (dirs, shard) = (&self.0.dirs, self.0.shared.config.shard.index());
-        let rotated = dirs.iter().cycle().skip(shard).take(dirs.len()).map(|(dir, _)| dir);
-        let is_full = |dir: &Dir| dir.room.is_full() || without_space.contains(&&dir.root);
-        let best = rotated
-            .min_by_key(|dir| (dir.failure().is_some(), is_full(dir), dir.log_count.get()))
-            .ok_or(LogError::Closed)?;
-        best.check().map(|()| best)
     }
 
     /// Moves a damaged replica's folder to `damaged/`, so that a new incarnation can take its place. It is for the
@@ -249,7 +185,7 @@ impl Store {
             Log(log).release().await?;
         }
         let shelf = Shelf::new(self.0.shared.files.clone());
-        for (dir, _) in self.0.dirs.iter().filter(|(dir, _)| dir.failure().is_none()) {
+        for dir in self.0.dirs.online() {
             shelf.take_log(&dir.root, key, identity.as_ref()).await?;
             shelf.take_kept_journals(&dir.root).await?;
         }
@@ -265,7 +201,7 @@ impl Store {
         let remove = async |root: &Path, name: String| {
             folder::remove_if_stray(&shared.files, root, &name, &keep).await.unwrap_or_else(warn);
         };
-        for (dir, _) in self.0.dirs.iter().filter(|(dir, _)| dir.failure().is_none()) {
+        for dir in self.0.dirs.online() {
             let entries = shared.files.list(&dir.root).await.map_err(warn).unwrap_or_default();
             stream::iter(entries.into_iter().filter(folder::may_be_log))
                 .for_each_concurrent(shared.writers.total(), |entry| remove(&dir.root, entry.name))
@@ -323,11 +259,11 @@ impl Store {
         shared.memory.sweep_wanted.notify();
         shared.memory.swept.notify();
         shared.retuned.notify();
-        self.0.dirs.iter().for_each(|(dir, _)| dir.wake_all());
+        self.0.dirs.all().for_each(|dir| dir.wake_all());
         shared.tasks_ended().await;
         let logs: Vec<_> = shared.logs.borrow().values().cloned().collect();
         stream::iter(&logs).for_each_concurrent(shared.writers.total(), close_log).await;
-        for (dir, journal) in &self.0.dirs {
+        for (dir, journal) in self.0.dirs.with_journals() {
             if let Some(journal) = journal {
                 journal.retire().await.unwrap_or_else(|error| dir.fail(&error));
             }
@@ -339,13 +275,12 @@ impl Store {
 
     /// What this shard keeps in each data folder, in the order of [`StoreConfig::dirs`].
     pub fn usage(&self) -> Vec<DirUsage> {
-        self.0.dirs.iter().map(|(dir, _)| usage::of(dir)).collect()
+        self.0.dirs.all().map(|dir| usage::of(dir)).collect()
     }
 
     /// The disk of each data folder that is online, as it was last measured.
     pub fn disks(&self) -> Vec<(PathBuf, Space)> {
-        let online = self.0.dirs.iter().filter(|(dir, _)| dir.failure().is_none());
-        online.filter_map(|(dir, _)| Some((dir.root.clone(), dir.room.space()?))).collect()
+        self.0.dirs.online().filter_map(|dir| Some((dir.root.clone(), dir.room.space()?))).collect()
     }
 
     /// Looks at every log.
@@ -356,11 +291,12 @@ impl Store {
     /// Takes the same short time however many logs there are.
     pub fn stats(&self) -> StoreStats {
         let (shared, logs) = (&self.0.shared, self.0.shared.logs.borrow());
-        let journals = self.0.dirs.iter().filter_map(|(_, journal)| Some(journal.as_ref()?.sizes_bytes()));
+        let journals =
+            self.0.dirs.with_journals().iter().filter_map(|(_, journal)| Some(journal.as_ref()?.sizes_bytes()));
         StoreStats {
             logs: logs.len() as u64,
-            offline_dirs: self.0.dirs.iter().filter(|(dir, _)| dir.failure().is_some()).count() as u64,
-            full_dirs: self.0.dirs.iter().filter(|(dir, _)| dir.room.is_full()).count() as u64,
+            offline_dirs: self.0.dirs.all().filter(|dir| dir.failure().is_some()).count() as u64,
+            full_dirs: self.0.dirs.all().filter(|dir| dir.room.is_full()).count() as u64,
             open_files: shared.segments.len() as u64,
             memory_bytes: shared.memory.used_bytes() as u64,
             journal_size_bytes: journals.clone().map(|(size, _)| size).sum(),
@@ -369,15 +305,6 @@ impl Store {
             ..*shared.stats.borrow()
         }
     }
-}
-
-async fn open_journal(dir: &Rc<Dir>) -> Result<Rc<Journal>, LogError> {
-    if let Some(offline) = dir.shared.config.offline_dirs.iter().find(|offline| offline.path == dir.root) {
-        return Err(LogError::Offline { dir: offline.path.clone(), reason: offline.reason.clone() });
-    }
-    let journal = Journal::open(dir.clone()).await?;
-    space::watch::start(dir).await?;
-    Ok(journal)
 }
 
 async fn close_log(log: &Rc<Replica>) {

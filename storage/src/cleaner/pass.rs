@@ -15,10 +15,10 @@ use super::markers::Succession;
 use super::outcomes::Outcomes;
 use super::pace::Pace;
 use super::plan::{self, Plan};
-use super::sieve::{self, Sieve, Sifted, Standing};
+use super::sieve::{Sieve, Sifted, Standing};
 use super::swap;
 use crate::error::{Doing, LogError};
-use crate::log::{Replica, SegmentReader, SegmentView, Slot, index, writer};
+use crate::log::{Replica, SegmentReader, SegmentView, Slot, index, records, writer};
 use crate::transactions::{Abort, Transactions};
 
 const READ_BYTES: usize = 256 << 10;
@@ -128,8 +128,8 @@ impl Pass<'_> {
             {
                 continue;
             }
-            for record in sieve::open(&bytes)?.records() {
-                let record = record.map_err(sieve::unreadable)?;
+            for record in records::open(&bytes)?.records() {
+                let record = record.map_err(records::unreadable)?;
                 if record.offset >= from && record.key.is_some_and(|key| !map.put(key, record.offset)) {
                     unmapped = Some(record.offset);
                     break;

@@ -1,23 +1,13 @@
 //! Decides what is left of one batch.
 
 use bobbin_protocol::Offset;
-use bobbin_protocol::batch::{BatchError, BatchHeader, OpenBatch, Record, ThinnedBatch};
+use bobbin_protocol::batch::{BatchHeader, Record, ThinnedBatch};
 use bytes::Bytes;
 
 use super::map::OffsetMap;
 use super::pace::Pace;
 use crate::error::LogError;
-
-/// Stored batches passed the limit in force when they were produced; this only stops the absurd.
-const DECOMPRESSED_MAX_BYTES: usize = 1 << 30;
-
-pub(super) fn open(batch: &[u8]) -> Result<OpenBatch<'_>, LogError> {
-    OpenBatch::new(batch, DECOMPRESSED_MAX_BYTES).map_err(unreadable)
-}
-
-pub(super) fn unreadable(_: BatchError) -> LogError {
-    LogError::Invalid("a stored batch has records that cannot be decoded")
-}
+use crate::log::records::{open, unreadable};
 
 pub(super) fn has_expired(batch: &BatchHeader, now_ms: i64) -> bool {
     batch.delete_horizon().is_some_and(|at| at <= now_ms)

@@ -11,6 +11,7 @@ mod journals;
 mod layout;
 mod mend;
 mod partition;
+mod search;
 mod source;
 mod walk;
 

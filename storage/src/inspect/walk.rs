@@ -1,4 +1,4 @@
-//! Goes through a log's batches, finds the next sound one after damage, and plans the log that is left.
+//! Goes through a log's batches, steps over damage, and plans the log that is left.
 //!
 //! Offsets that are given up go to batches of no records, such as compaction leaves. Clients step over those, and the
 //! log keeps its end.
@@ -6,10 +6,11 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use bobbin_protocol::batch::{self, BatchHeader, HEADER_BYTES, Marker, ProducerRef};
+use bobbin_protocol::batch::{self, BatchHeader, Marker, ProducerRef};
 use bobbin_protocol::{LeaderEpoch, Offset};
 
-use super::source::{Reader, Source};
+use super::search::{HEADER, Search};
+use super::source::Source;
 use crate::epochs::Epochs;
 use crate::error::LogError;
 use crate::files::Files;
@@ -17,20 +18,8 @@ use crate::log::aborts::file::salvage;
 use crate::log::{Contents, folder};
 use crate::transactions::Aborted;
 
-const HEADER: u64 = HEADER_BYTES as u64;
-
 /// The part of a batch that holds its offset and epoch. The number of its format comes next.
 pub(super) const STAMP_BYTES: u64 = 16;
-const MAGIC: u8 = 2;
-
-/// Where no checkpoint states the largest batch, this bounds the read that a damaged length can cause.
-const BATCH_MAX_BYTES: u64 = 256 << 20;
-
-/// Much less than a reader holds, so that a search seldom makes it read again.
-const SEARCH_BYTES: u64 = 4 << 10;
-
-/// Far beyond any log's end, and far from overflow.
-const OFFSET_MAX: Offset = Offset(1 << 62);
 
 /// One stretch of a repaired segment.
 pub(super) enum Step {
@@ -76,7 +65,7 @@ pub(super) struct Walked {
 pub(super) struct Walker<'a> {
     files: &'a Files,
     source: &'a Source,
-    reader: Reader<'a>,
+    search: Search<'a>,
     known: &'a Known<'a>,
     contents: &'a mut Contents,
     /// The base offset of the next segment.
@@ -94,13 +83,14 @@ impl<'a> Walker<'a> {
         known: &'a Known<'a>,
         contents: &'a mut Contents,
     ) -> Walker<'a> {
-        let (reader, now_ms) = (Reader::new(files, source), files.0.runtime.wall_clock_ms());
-        Walker { files, source, reader, known, contents, next_base, now_ms, position: 0, walked: Walked::default() }
+        let search = Search::new(files, source, next_base, known.largest_batch_bytes);
+        let now_ms = files.0.runtime.wall_clock_ms();
+        Walker { files, source, search, known, contents, next_base, now_ms, position: 0, walked: Walked::default() }
     }
 
     pub async fn run(mut self) -> Result<Walked, LogError> {
         while self.position < self.source.searched_len() {
-            match self.batch_at(self.position).await? {
+            match self.search.batch_at(self.position).await? {
                 Ok(header) => self.take(header).await?,
                 Err(_) if self.is_unfinished().await? => break,
                 Err(problem) => self.skip(problem).await?,
@@ -118,51 +108,23 @@ impl<'a> Walker<'a> {
         self.next_base.or(self.known.end)
     }
 
-    async fn header_at(&mut self, position: u64) -> Result<Result<BatchHeader, String>, LogError> {
-        if position + HEADER > self.source.searched_len() {
-            return Ok(Err("it ends within a batch".to_owned()));
-        }
-        Ok(BatchHeader::parse(self.reader.get(position..position + HEADER).await?).map_err(|error| error.to_string()))
-    }
-
-    /// The batch there, if it passes its CRC.
-    async fn batch_at(&mut self, position: u64) -> Result<Result<BatchHeader, String>, LogError> {
-        let header = match self.header_at(position).await? {
-            Ok(header) => header,
-            bad => return Ok(bad),
-        };
-        let (size_bytes, room_bytes) = (header.size_bytes as u64, self.source.searched_len() - position);
-        if size_bytes > room_bytes.min(self.known.largest_batch_bytes.max(BATCH_MAX_BYTES)) {
-            return Ok(Err("the batch's length is impossible".to_owned()));
-        }
-        let checked = batch::verify_crc(self.reader.get(position..position + size_bytes).await?);
-        Ok(checked.map(|()| header).map_err(|error| error.to_string()))
-    }
-
     /// Whether the journal ends within the batch here, which was then never acknowledged.
     async fn is_unfinished(&mut self) -> Result<bool, LogError> {
         let rest = self.position..self.source.len;
         if self.next_base.is_some() || rest.is_empty() || !self.source.is_journaled(rest.clone()) {
             return Ok(false);
         }
-        let size_bytes = self.header_at(rest.start).await?.map_or(HEADER, |header| header.size_bytes as u64);
+        let size_bytes = self.search.header_at(rest.start).await?.map_or(HEADER, |header| header.size_bytes as u64);
         Ok(size_bytes > rest.end - rest.start)
-    }
-
-    /// Whether a batch can have these offsets somewhere after what has been taken.
-    fn fits(&self, header: &BatchHeader) -> bool {
-        (self.contents.end..OFFSET_MAX).contains(&header.base_offset)
-            && header.last_offset_delta >= 0
-            && self.next_base.is_none_or(|next| header.last_offset() < next)
     }
 
     /// Takes a batch that passes its CRC, and checks what that leaves out.
     async fn take(&mut self, found: BatchHeader) -> Result<(), LogError> {
         let (mut header, due) = (found, self.contents.end);
         let end = self.position + found.size_bytes as u64;
-        let next = self.header_at(end).await?.ok();
+        let next = self.search.header_at(end).await?.ok();
         let mut problem = None;
-        let is_in_order = self.fits(&found)
+        let is_in_order = self.search.fits(&found, due)
             && (found.base_offset == due
                 || (self.source.is_sparse && next.is_none_or(|next| self.leaves_room(&found, &next))));
         if !is_in_order {
@@ -175,7 +137,7 @@ impl<'a> Walker<'a> {
                 Some(after) => after == header.last_offset() + 1,
                 None => is_last && self.position < self.source.len && is_dense,
             };
-            if !is_confirmed || !self.fits(&header) {
+            if !is_confirmed || !self.search.fits(&header, due) {
                 return self.skip(wrong).await;
             }
             problem = Some(wrong);
@@ -196,7 +158,7 @@ impl<'a> Walker<'a> {
             _ => self.walked.steps.push(Step::Copy(start..end)),
         }
         let marker = match header.is_control() {
-            true => Marker::parse(&header, self.reader.get(self.position..end).await?),
+            true => Marker::parse(&header, self.search.bytes(self.position..end).await?),
             false => None,
         };
         self.add(&header, marker);
@@ -246,8 +208,8 @@ impl<'a> Walker<'a> {
     /// Gives up the bytes from here to the next sound batch.
     async fn skip(&mut self, problem: String) -> Result<(), LogError> {
         let start = self.position;
-        let claim = self.claim().await?;
-        let found = self.resume(claim).await?;
+        let claim = self.search.claim(start, self.contents.end).await?;
+        let found = self.search.resume(start, self.contents.end, claim).await?;
         self.position = found.map_or(self.source.searched_len(), |(position, _)| position);
         // What follows the last batch that anything vouches for is padding, or was never acknowledged.
         if found.is_none() && start >= self.source.len && (self.known.end.is_some() || claim.is_none()) {
@@ -265,55 +227,6 @@ impl<'a> Walker<'a> {
             }
         }
         Ok(())
-    }
-
-    /// The position and the offset at which the bad batch here says that it ends, if its fields agree with each other.
-    async fn claim(&mut self) -> Result<Option<(u64, Offset)>, LogError> {
-        let header = self.header_at(self.position).await?;
-        let is_credible = |header: &BatchHeader| {
-            self.fits(header)
-                && (self.source.is_sparse
-                    || (header.base_offset == self.contents.end
-                        && i64::from(header.record_count) == i64::from(header.last_offset_delta) + 1))
-        };
-        let header = header.ok().filter(is_credible);
-        Ok(header.map(|header| (self.position + header.size_bytes as u64, header.last_offset() + 1)))
-    }
-
-    /// The position and the offset of the next sound batch.
-    async fn resume(&mut self, claim: Option<(u64, Offset)>) -> Result<Option<(u64, Offset)>, LogError> {
-        if let Some((position, offset)) = claim
-            && self.batch_at(position).await?.is_ok_and(|header| header.base_offset == offset && self.fits(&header))
-        {
-            return Ok(claim);
-        }
-        let (mut from, len) = (self.position + 1, self.source.searched_len());
-        while from + HEADER <= len {
-            let bytes = self.reader.get(from..len.min(from + SEARCH_BYTES)).await?;
-            let is_candidate = |head: &[u8]| head[STAMP_BYTES as usize] == MAGIC;
-            let Some(skipped) = bytes.windows(HEADER_BYTES).position(is_candidate) else {
-                from += bytes.len() as u64 + 1 - HEADER;
-                continue;
-            };
-            from += skipped as u64;
-            if let Some(offset) = self.continuation_at(from, claim).await? {
-                return Ok(Some((from, offset)));
-            }
-            from += 1;
-        }
-        Ok(None)
-    }
-
-    /// A record's value may itself be a batch, so a CRC is not enough: something around it has to agree.
-    async fn continuation_at(&mut self, at: u64, claim: Option<(u64, Offset)>) -> Result<Option<Offset>, LogError> {
-        let Some(header) = self.header_at(at).await?.ok().filter(|header| self.fits(header)) else { return Ok(None) };
-        let (end, after) = (at + header.size_bytes as u64, header.last_offset() + 1);
-        let is_sparse = self.source.is_sparse;
-        let goes_on = |next: BatchHeader| next.base_offset == after || (is_sparse && next.base_offset > after);
-        let is_confirmed = claim.is_some_and(|(position, offset)| position == at || offset == header.base_offset)
-            || end == self.source.len
-            || self.header_at(end).await?.is_ok_and(goes_on);
-        Ok((is_confirmed && self.batch_at(at).await?.is_ok()).then_some(header.base_offset))
     }
 
     /// Fills the offsets up to `end`. Abort markers that the index knows come back, or their records could show.

@@ -12,6 +12,7 @@ pub(crate) mod load;
 mod preface;
 mod read;
 mod reader;
+pub(crate) mod records;
 mod replica;
 mod reread;
 mod restart;

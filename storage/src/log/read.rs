@@ -12,6 +12,7 @@ use super::aborts;
 use super::contents::{Contents, NO_TIMESTAMP, Segment};
 use super::index::{self, Slot};
 use super::reader::{SegmentReader, SegmentView, check_epoch};
+use super::records::{DECOMPRESSED_MAX_BYTES, unreadable};
 use super::replica::Replica;
 use crate::error::LogError;
 use crate::transactions::Aborted;
@@ -30,9 +31,6 @@ const BUDGET_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A search by time starts within one index stride of its goal.
 const SEARCH_READ_BYTES: usize = 128 << 10;
-
-/// Stored batches passed the limit in force when they were produced; this only stops the absurd.
-const SEARCH_DECOMPRESSED_MAX_BYTES: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ReadRequest {
@@ -290,7 +288,6 @@ async fn scan(
     mut visit: impl FnMut(TimedOffset) -> ControlFlow<()>,
 ) -> Result<(), LogError> {
     let mut from = from.max(log.state.borrow().contents.start);
-    let unreadable = |_| LogError::Invalid("a stored batch has records that cannot be decoded");
     let mut flow = ControlFlow::Continue(());
     while from < below {
         let request = ReadRequest { from, below: Offset(i64::MAX), max_bytes: SEARCH_READ_BYTES, at_least_one: true };
@@ -307,7 +304,7 @@ async fn scan(
                 flow
             };
             if header.max_timestamp >= timestamp {
-                batch::for_each_record(batch, SEARCH_DECOMPRESSED_MAX_BYTES, visit).map_err(unreadable)?;
+                batch::for_each_record(batch, DECOMPRESSED_MAX_BYTES, visit).map_err(unreadable)?;
             }
             from = header.last_offset() + 1;
             if flow.is_break() || from >= below {
