@@ -80,8 +80,7 @@ async fn start_control_plane(first: &Rc<Shard>, presence: &Presence) -> Result<(
     if first.settings.current().is_controller() {
         first.env.runtime.spawn(Priority::Foreground, Box::pin(controller::preside(first.clone())));
     }
-    admission::connect(first, presence.endpoints.clone()).await;
-    Ok(())
+    admission::connect(first, presence.endpoints.clone()).await
 }
 
 async fn open_storage(

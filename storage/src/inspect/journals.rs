@@ -138,7 +138,7 @@ impl Journal {
         let control = match Control::read(files, &self.root, self.shard).await {
             Ok(Some(control)) => Ok(control),
             Ok(None) => Err("the file is missing".to_owned()),
-            Err(LogError::Damaged { problem, .. }) => Err(problem),
+            Err(LogError::Damaged { problem, .. }) if problem != crate::codec::NEWER => Err(problem),
             Err(error) => return Err(error),
         };
         match control {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::contents::{Contents, Segment};
 use super::folder::{self, Found, Identity};
 use super::replica::Replica;
+use crate::codec;
 use crate::config::LogConfig;
 use crate::dir::Dir;
 use crate::env::{AlignedBuf, BLOCK_BYTES, Open, Written};
@@ -25,7 +26,14 @@ pub(crate) async fn from_checkpoint(
     }
     let path = found.path.join(identity.checkpoint_name());
     let file = files.read_whole(&path).await?;
-    let (mut contents, last_block) = Contents::decode(&file).map_err(|problem| LogError::damaged(&path, 0, problem))?;
+    let decoded = Contents::decode(&file);
+    if let Err(codec::NEWER) = decoded {
+        // As damage, it would get a note, or be set aside and copied afresh.
+        let error = LogError::Offline { dir: dir.root.clone(), reason: format!("{path:?}: {}", codec::NEWER) };
+        dir.fail(&error);
+        return Err(error);
+    }
+    let (mut contents, last_block) = decoded.map_err(|problem| LogError::damaged(&path, 0, problem))?;
     check_lengths(&mut contents, found)?;
     Ok((Replica::new(dir.clone(), identity, config, contents, Some(found.path.clone())), last_block.to_vec()))
 }

@@ -21,4 +21,5 @@ mod rig;
 mod space;
 mod transactions;
 mod truncation;
+mod versions;
 mod watermark;

@@ -1,9 +1,12 @@
 //! Data folders that earlier releases wrote, and that every later one must open whole.
 //!
 //! Each `tests/golden/<version>.tar.zst` was left by `kill -9`. The `.txt` beside it is what that broker served just
-//! before. `scripts/write-golden` makes both.
+//! before. `scripts/write-golden` makes both, and the release's list of [`layouts`].
 
+mod access;
 mod archive;
+mod layouts;
+mod members;
 mod survey;
 mod transactions;
 mod writer;
@@ -21,8 +24,10 @@ const DIRS: [&str; 2] = ["a", "b"];
 const GROUP: &str = "readers";
 const TIMESTAMP: i64 = 1_700_000_000_000;
 
-/// Nothing may expire, whatever the date. The stored `log.retention.ms` sees to records.
-const TIMELESS: [(&str, &str); 5] = [
+/// ACLs are on, and nothing may expire, whatever the date. The stored `log.retention.ms` sees to records.
+const TIMELESS: [(&str, &str); 7] = [
+    ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
+    ("super.users", "User:ANONYMOUS"),
     ("offsets.retention.minutes", "2147483647"),
     ("offsets.topic.num.partitions", "1"),
     ("log.cleaner.enable", "false"),
@@ -37,6 +42,13 @@ const PRODUCER_BATCHES: i32 = 3;
 
 fn golden_dir() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("golden")
+}
+
+fn golden_files(extension: &str) -> Vec<PathBuf> {
+    let paths = fs::read_dir(golden_dir()).unwrap().map(|entry| entry.unwrap().path());
+    let found: Vec<_> = paths.filter(|path| path.extension().is_some_and(|it| it == extension)).collect();
+    assert!(!found.is_empty());
+    found
 }
 
 fn topic(name: &'static str) -> TestTopic {
@@ -91,10 +103,7 @@ fn open(archive: &Path, expected: &str) {
 
 #[test]
 fn every_golden_folder_opens_whole() {
-    let paths = fs::read_dir(golden_dir()).unwrap().map(|entry| entry.unwrap().path());
-    let surveys: Vec<_> = paths.filter(|path| path.extension().is_some_and(|extension| extension == "txt")).collect();
-    assert!(!surveys.is_empty());
-    for survey in surveys {
+    for survey in golden_files("txt") {
         open(&survey.with_extension("tar.zst"), &fs::read_to_string(&survey).unwrap());
     }
 }

@@ -13,10 +13,10 @@ use bobbin_protocol::messages::{DescribeLogDirsRequest, InitProducerIdRequest, M
 use bobbin_protocol::{ErrorCode, Str};
 use bobbin_tests::groups::TestGroup;
 use bobbin_tests::records::fetch;
-use bobbin_tests::{Node, TestTopic};
+use bobbin_tests::{Node, TestTopic, configs};
 
 use crate::transactions::ABANDONED;
-use crate::{GROUP, TIMESTAMP};
+use crate::{GROUP, TIMESTAMP, access, members};
 
 pub const TOPIC_RESOURCE: i8 = 2;
 pub const BROKER_RESOURCE: i8 = 4;
@@ -25,6 +25,7 @@ pub const BROKER_RESOURCE: i8 = 4;
 const TOPIC_SOURCE: i8 = 1;
 const BROKER_SOURCE: i8 = 2;
 const ALL_BROKERS_SOURCE: i8 = 3;
+const GROUP_SOURCE: i8 = 8;
 
 pub const EARLIEST: i64 = -2;
 const LATEST: i64 = -1;
@@ -44,6 +45,8 @@ pub fn survey(node: &Node) -> String {
     lines.extend(
         group.offsets().iter().map(|(name, index, offset)| format!("group {GROUP}: {name}-{index} at {offset}")),
     );
+    lines.extend(members::survey(node));
+    lines.extend(access::survey(connection));
     for found in &metadata.topics {
         let topic = TestTopic { name: found.name.clone().unwrap(), id: found.topic_id };
         lines.push(format!("topic {} {}: {}", topic.name, topic.id, settings(connection, TOPIC_RESOURCE, &topic.name)));
@@ -56,13 +59,14 @@ pub fn survey(node: &Node) -> String {
     lines.join("\n") + "\n"
 }
 
-fn settings(connection: &mut Connection, resource_type: i8, name: &Str) -> String {
+pub fn settings(connection: &mut Connection, resource_type: i8, name: &Str) -> String {
     let resource = DescribeConfigsResource { resource_type, resource_name: name.clone(), configuration_keys: None };
     let request = DescribeConfigsRequest { resources: vec![resource], ..Default::default() };
     let result = connection.call(&request, 4).unwrap().results.remove(0);
     assert_eq!(result.error_code, ErrorCode::NONE);
     let own_source = match resource_type {
         TOPIC_RESOURCE => TOPIC_SOURCE,
+        configs::GROUP => GROUP_SOURCE,
         _ if name.is_empty() => ALL_BROKERS_SOURCE,
         _ => BROKER_SOURCE,
     };

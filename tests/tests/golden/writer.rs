@@ -21,7 +21,10 @@ use bytes::Bytes;
 
 use crate::survey::{BROKER_RESOURCE, EARLIEST, TOPIC_RESOURCE, list_offset, new_producer_id, survey};
 use crate::transactions::{self, ABANDONED, SETTLED};
-use crate::{DIRS, GROUP, PRODUCER_ID, TIMELESS, TIMESTAMP, archive, golden_dir, idempotent_batch, log_dirs, topic};
+use crate::{
+    DIRS, GROUP, PRODUCER_ID, TIMELESS, TIMESTAMP, access, archive, golden_dir, idempotent_batch, layouts, log_dirs,
+    members, topic,
+};
 
 const TIMEOUT_MS: i32 = 30_000;
 const SMALL_SEGMENTS: (&str, &str) = ("internal.segment.bytes", "1024");
@@ -54,11 +57,14 @@ fn write_this_versions_folder() {
     let in_segment = segment.windows(4).filter(|bytes| bytes == b"once").count();
     assert_eq!(in_segment, 2, "the producer would expire unless only the journal has its last batch");
     let parts = ["folder a:", "folder b:", "delete horizon", "codec 4", "epoch 2", "log.retention.ms=-1", "group "];
-    parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
+    let more = ["member two", "member one", "timeout.ms=60000", "acl on", "user in-snapshot: m", "quota of"];
+    parts.iter().chain(&more).for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
     assert!(!text.contains("deleted"));
     let version = env!("CARGO_PKG_VERSION");
     archive::pack(root.path(), &DIRS, &golden_dir().join(format!("{version}.tar.zst")));
     fs::write(golden_dir().join(format!("{version}.txt")), text).unwrap();
+    let declared: String = layouts::declared().into_iter().map(|line| line + "\n").collect();
+    fs::write(golden_dir().join(format!("{version}.layouts")), declared).unwrap();
 }
 
 fn first_start(node: &Node) {
@@ -94,6 +100,8 @@ fn first_start(node: &Node) {
 fn second_start(node: &Node) {
     let connection = &mut node.connect();
     write_round(node, 1);
+    access::write(connection, "in-snapshot");
+    members::write(node);
     transactions::write_ended(node, Protocol::Older);
     let partitions = vec![DeleteRecordsPartition { partition_index: 0, offset: 7 }];
     let topics = vec![DeleteRecordsTopic { name: "rolled".into(), partitions }];
@@ -106,6 +114,7 @@ fn second_start(node: &Node) {
 fn last_start(node: &Node) {
     let connection = &mut node.connect();
     write_round(node, 2);
+    access::write(connection, "in-entry");
     create(connection, "young", 1, &[]);
     append(connection, "young", 0, batch(Compression::None, 0, 10));
     let request = DeleteTopicsRequest { topic_names: vec!["deleted".into()], timeout_ms: TIMEOUT_MS, topics: vec![] };

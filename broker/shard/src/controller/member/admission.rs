@@ -24,8 +24,8 @@ const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(5);
 const DESERTION_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Starts to keep a session. That alone has an earlier run of this node fenced.
-pub(crate) async fn connect(first: &Rc<Shard>, endpoints: Vec<Endpoint>) {
-    first.controller.member.origin.set(stored_origin(first).await);
+pub(crate) async fn connect(first: &Rc<Shard>, endpoints: Vec<Endpoint>) -> Result<(), StartError> {
+    first.controller.member.origin.set(stored_origin(first).await?);
     let node = Node {
         id: first.node,
         run_id: first.identity.run_id,
@@ -36,6 +36,7 @@ pub(crate) async fn connect(first: &Rc<Shard>, endpoints: Vec<Endpoint>) {
         ..Node::default()
     };
     first.env.runtime.spawn(Priority::Foreground, Box::pin(session::run(first.clone(), node)));
+    Ok(())
 }
 
 /// Serves the metadata without registering.

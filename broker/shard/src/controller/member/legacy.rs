@@ -42,7 +42,7 @@ pub(super) struct Legacy {
 impl Legacy {
     pub async fn read(first: &Shard) -> Result<Legacy, StartError> {
         let repairs = RepairMarks::find(first).await?;
-        Ok(Legacy { unsynced: UNSYNCED.read(first).await, folders: FOLDERS.read(first).await, repairs })
+        Ok(Legacy { unsynced: UNSYNCED.read(first).await?, folders: FOLDERS.read(first).await?, repairs })
     }
 
     /// Why the node is lossy, if it is.
@@ -65,7 +65,7 @@ impl Legacy {
         if let Some(origin) = member.origin.get() {
             let is_alone = first.settings.current().is_alone() && member.latest.borrow().nodes().len() == 1;
             let text = format!("{origin}{}", if is_alone { ALONE } else { "" });
-            ORIGIN.update(first, &ORIGIN.read(first).await, &text).await?;
+            ORIGIN.update(first, &ORIGIN.read(first).await?, &text).await?;
         }
         let folders = presence.data_folders.iter().map(Uuid::to_string).collect::<Vec<_>>().join(" ");
         FOLDERS.update(first, &self.folders, &folders).await?;
@@ -84,17 +84,17 @@ impl Legacy {
 }
 
 /// A node alone is bound to none: it has the metadata itself, and does not start if that is missing.
-pub(super) async fn stored_origin(first: &Shard) -> Option<u64> {
+pub(super) async fn stored_origin(first: &Shard) -> Result<Option<u64>, NoteError> {
     if first.settings.current().is_alone() {
-        return None;
+        return Ok(None);
     }
-    let Content::Text(text) = ORIGIN.read(first).await else { return None };
-    text.trim_end_matches(ALONE).parse().ok()
+    let Content::Text(text) = ORIGIN.read(first).await? else { return Ok(None) };
+    Ok(text.trim_end_matches(ALONE).parse().ok())
 }
 
 /// Whether the stopped node whose metadata folder is `dir` last started as one of several.
 pub async fn was_in_a_cluster(env: &Env, dir: &Path) -> bool {
-    matches!(ORIGIN.read_in(env, dir).await, Content::Text(text) if !text.ends_with(ALONE))
+    matches!(ORIGIN.read_in(env, dir).await, Ok(Content::Text(text)) if !text.ends_with(ALONE))
 }
 
 /// Notes that every write of this run is durable.
