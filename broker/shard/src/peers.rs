@@ -103,20 +103,18 @@ impl Peers {
         F: Future<Output = A> + 'static,
         A: Send + 'static,
     {
-        let calls = by_shard(questions.into_iter().enumerate().map(|(at, (to, question))| (to, (at, question))));
-        let calls = calls.into_iter().map(|(to, questions)| {
+        let owners: Vec<_> = questions.iter().map(|(to, _)| *to).collect();
+        let calls = by_shard(questions.into_iter()).into_iter().map(|(to, questions)| {
             let work = work.clone();
             self.call(to, move |shard| async move {
                 let mut answers = Vec::with_capacity(questions.len());
-                for (at, question) in questions {
-                    answers.push((at, work(shard.clone(), question).await));
+                for question in questions {
+                    answers.push(work(shard.clone(), question).await);
                 }
-                answers
+                (to, answers)
             })
         });
-        let mut answers: Vec<_> = join_all(calls).await.into_iter().flatten().collect();
-        answers.sort_unstable_by_key(|(at, _)| *at);
-        answers.into_iter().map(|(_, answer)| answer).collect()
+        in_order(owners.into_iter(), join_all(calls).await).collect()
     }
 
     fn answer(&self, key: usize, answer: Box<dyn Any>) {

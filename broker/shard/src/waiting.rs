@@ -7,7 +7,7 @@ use bobbin_storage::env::Env;
 use futures_util::future::select;
 
 /// The output of whichever ends first, `preferred` if both have. The other is dropped.
-pub(crate) async fn either<T>(preferred: impl Future<Output = T>, other: impl Future<Output = T>) -> T {
+pub async fn either<T>(preferred: impl Future<Output = T>, other: impl Future<Output = T>) -> T {
     select(pin!(preferred), pin!(other)).await.factor_first().0
 }
 

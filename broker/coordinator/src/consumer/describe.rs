@@ -1,35 +1,19 @@
-//! ConsumerGroupDescribe.
+//! A member as ConsumerGroupDescribe shows it.
 
 use std::collections::BTreeSet;
 
 use bobbin_protocol::Str;
 use bobbin_protocol::messages::consumer_group_describe_response as response;
 
-use super::group::ConsumerGroup;
 use super::holding::{Partition, by_topic, partitions_of};
 use super::member::Member;
 use crate::catalog::Catalog;
-use crate::config::ConsumerConfig;
 
 const CLASSIC_MEMBER_TYPE: i8 = 0;
 const CONSUMER_MEMBER_TYPE: i8 = 1;
 
-impl ConsumerGroup {
-    pub fn describe(&self, group_id: Str, config: &ConsumerConfig, catalog: &impl Catalog) -> response::DescribedGroup {
-        response::DescribedGroup {
-            group_id,
-            group_state: self.state_name().into(),
-            group_epoch: self.epoch,
-            assignment_epoch: self.target_epoch,
-            assignor_name: self.roster.assignor(&config.assignors).name().into(),
-            members: self.roster.iter().map(|member| describe_member(member, catalog)).collect(),
-            ..Default::default()
-        }
-    }
-}
-
 /// A member's assignment includes what it has yet to give up.
-fn describe_member(member: &Member, catalog: &impl Catalog) -> response::Member {
+pub(super) fn describe_member(member: &Member, catalog: &impl Catalog) -> response::Member {
     let profile = &member.profile;
     response::Member {
         member_id: member.id.clone(),

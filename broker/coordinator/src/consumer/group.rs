@@ -1,8 +1,10 @@
 //! A consumer group's epochs, its target assignment, and its timeouts.
 
+use bobbin_protocol::messages::consumer_group_describe_response::DescribedGroup;
 use bobbin_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use bobbin_protocol::{ErrorCode, Str};
 
+use super::describe::describe_member;
 use super::holding::{Claim, Goal, Holding};
 use super::refusal::Refusal;
 use super::roster::Roster;
@@ -10,6 +12,7 @@ use super::subscriptions::EMPTY_FINGERPRINT;
 use super::{stored, values};
 use crate::assignors::Subscriber;
 use crate::catalog::Catalog;
+use crate::config::ConsumerConfig;
 use crate::news::{self, Departure};
 use crate::offsets::Commit;
 use crate::records::ConsumerKey;
@@ -237,5 +240,17 @@ impl ConsumerGroup {
 
     pub fn is_subscribed_to(&self, topic: &str) -> bool {
         self.roster.subscriptions().any_includes(topic)
+    }
+
+    pub fn describe(&self, group_id: Str, config: &ConsumerConfig, catalog: &impl Catalog) -> DescribedGroup {
+        DescribedGroup {
+            group_id,
+            group_state: self.state_name().into(),
+            group_epoch: self.epoch,
+            assignment_epoch: self.target_epoch,
+            assignor_name: self.roster.assignor(&config.assignors).name().into(),
+            members: self.roster.iter().map(|member| describe_member(member, catalog)).collect(),
+            ..Default::default()
+        }
     }
 }

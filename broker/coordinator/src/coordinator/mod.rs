@@ -1,6 +1,5 @@
 //! The group coordinator as its host sees it: here the groups as wholes, then their `members` and their `offsets`.
 
-mod census;
 mod members;
 mod offsets;
 
@@ -8,7 +7,7 @@ use std::time::Duration;
 
 use bobbin_protocol::messages::list_groups_response::ListedGroup;
 use bobbin_protocol::messages::{consumer_group_describe_response, describe_groups_response};
-use bobbin_protocol::{ErrorCode, Str};
+use bobbin_protocol::{ErrorCode, Offset, Str};
 
 use crate::catalog::Catalog;
 use crate::config::Config;
@@ -19,7 +18,6 @@ use crate::membership::{Membership, StoredMembership};
 use crate::offsets::{Offsets, OpenTransactions};
 use crate::outbox::{Held, Machine, Now, Outbox};
 use crate::step::Answer;
-pub use census::GroupSummary;
 
 /// The groups whose records go to one partition of `__consumer_offsets`.
 ///
@@ -29,6 +27,14 @@ pub struct Coordinator {
     transactions: OpenTransactions,
     /// Means nothing while there are no groups.
     sweep: Sweep,
+}
+
+/// A group without its members and offsets.
+pub struct GroupSummary {
+    pub id: Str,
+    /// As ListGroups names it.
+    pub state: &'static str,
+    pub members: usize,
 }
 
 impl Coordinator {
@@ -88,6 +94,27 @@ impl Coordinator {
     pub fn list(&self) -> Held<Vec<ListedGroup>> {
         let groups = self.groups.iter().map(|group| group.membership.listed(group.id.clone()));
         Held { reply: groups.collect(), after: self.groups.outbox.written() }
+    }
+
+    /// The next group in order of id, for a caller that walks them and lets other events in between.
+    ///
+    /// This and [`Coordinator::commits_from`] may be ahead of what the log has committed, so they are not for clients.
+    pub fn group_after(&self, id: Option<&str>) -> Option<GroupSummary> {
+        let group = self.groups.first_after(id)?;
+        let (state, members) = match &group.membership {
+            Membership::Classic(classic) => (classic.state_name(), classic.members().count()),
+            Membership::Consumer(consumers) => (consumers.state_name(), consumers.member_count()),
+        };
+        Some(GroupSummary { id: group.id.clone(), state, members })
+    }
+
+    /// A group's offsets in order of topic and partition, from that place on. Those of open transactions are left out.
+    pub fn commits_from<'a>(
+        &'a self,
+        group: &str,
+        place: (&'a str, i32),
+    ) -> impl Iterator<Item = (&'a Str, i32, Offset)> + use<'a> {
+        self.groups.get(group).into_iter().flat_map(move |group| group.offsets.committed_from(place))
     }
 
     /// Handles one group of a DeleteGroups.

@@ -4,7 +4,6 @@
 //! coordinator can neither append nor see anything more committed.
 
 use std::cell::{Cell, RefCell};
-use std::pin::pin;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use bobbin_protocol::{ErrorCode, Offset};
 use bobbin_settings::BrokerSettings;
 use bobbin_storage::env::{Priority, Runtime, Signal};
 use futures_channel::oneshot;
-use futures_util::future::{Either, select};
+use futures_util::FutureExt;
 use rustc_hash::FxHashMap;
 
 use super::Hosted;
@@ -210,11 +209,7 @@ impl<M: Hosted> Host<M> {
     /// Awaits `work` for at most [`Hosted::patience`].
     pub async fn within_timeout<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         // Polled second, so that work which is already done costs no timer.
-        let timeout = async { self.runtime.sleep(self.patience).await };
-        match select(pin!(work), pin!(timeout)).await {
-            Either::Left((done, _)) => Some(done),
-            Either::Right(_) => None,
-        }
+        either(async { Some(work.await) }, async { self.runtime.sleep(self.patience).map(|()| None).await }).await
     }
 
     /// Waits out the load. Most take a moment, which is less than a refused client would back off.
@@ -310,7 +305,7 @@ impl<M: Hosted> Host<M> {
     async fn keep_time(self: Rc<Self>) {
         while let Some(deadline) = self.deadline() {
             let moved = self.changed.until(|| (self.deadline() != Some(deadline)).then_some(()));
-            select(self.runtime.sleep_until(deadline), pin!(moved)).await;
+            either(self.runtime.sleep_until(deadline), moved).await;
             // A failure unloads the coordinator, which ends this loop.
             let _ = self.apply(M::expire);
         }
