@@ -1,7 +1,8 @@
-//! Cluster metadata, and the controller and quorum that decide it.
+//! Cluster metadata, the controller and quorum that decide it, and the rules of replication.
 //!
 //! A request goes to the [`Controller`], which turns it into a [`Change`]. The [`quorum`] makes that change an entry of
 //! a Raft log, and once the entry is committed, [`Image::apply`] makes it part of the [`Image`] that shards serve from.
+//! [`replica`] decides a partition's high watermark, and which followers are in sync.
 //!
 //! Nothing here touches a socket, a file, a clock or a thread: bytes to store come out, and the caller says when they
 //! are durable. Read [`Image`] first, then [`Controller`].
