@@ -62,16 +62,27 @@ class Node:
         self.folder = cluster.folder / f"node-{node_id}"
         self.data = self.folder / "data"
         self.properties = self.folder / "server.properties"
+        # Goes before the node's command.
+        self.prefix = cluster.network.add(node_id)
+        self.settings: dict[str, str] = {}
         self._cluster = cluster
-        self._inside = cluster.network.add(node_id)
         self._process: subprocess.Popen[bytes] | None = None
         self._runs = 0
         self.folder.mkdir()
-        brokers.write_properties(self.properties, {**settings, "node.id": str(node_id), "log.dirs": str(self.data)})
+        self.configure({**settings, "node.id": str(node_id), "log.dirs": str(self.data)})
 
     @property
     def log(self) -> Path:
         return self.folder / f"run-{self._runs}.log"
+
+    @property
+    def is_launched(self) -> bool:
+        return self._process is not None
+
+    def configure(self, settings: Mapping[str, str]) -> None:
+        """Adds to the settings of its next runs."""
+        self.settings |= settings
+        brokers.write_properties(self.properties, self.settings)
 
     def launch(self) -> None:
         """Does not wait, as a founder is not ready before the others run."""
@@ -80,9 +91,9 @@ class Node:
             self._format()
             command = java_command("kafka.Kafka", [*LOGGING_JVM, *extras.java_options])
         else:
-            command = [str(install.bobbin("dev")), "serve"]
+            command = [str(install.bobbin(self._cluster.profile)), "serve"]
         self._runs += 1
-        running = background([*self._inside, *command, self.properties], self.log, extras.bobbin_environment())
+        running = background([*self.prefix, *command, self.properties], self.log, extras.bobbin_environment())
         self._process = self._cluster.stack.enter_context(running)
 
     def await_ready(self) -> None:
@@ -106,6 +117,13 @@ class Node:
         """A controlled shutdown. A JVM ends with the status of its signal."""
         if (status := self._end(signal.SIGTERM)) != (128 + signal.SIGTERM if self._cluster.is_kafka else 0):
             raise HarnessError(f"node {self.id} stopped with status {status}")
+
+    def reap(self) -> int | None:
+        """If it has ended by itself, returns its status, and no longer holds that against it."""
+        assert self._process
+        if (status := self._process.poll()) is not None:
+            self._process = None
+        return status
 
     def wipe(self) -> None:
         shutil.rmtree(self.data)
@@ -135,6 +153,8 @@ class Cluster:
         self.stack, self.folder = stack, folder
         self.network = Network(stack, folder)
         self.nodes: dict[int, Node] = {}
+        self.profile = "dev"
+        self.kept_folder = install.CACHE / "failures" / folder.name
         # For the nodes that are added from now on.
         self.settings = dict(SETTINGS)
         self.extras = brokers.NO_EXTRAS
@@ -173,18 +193,24 @@ class Cluster:
             def holds(node: int = node, seen: Partitions = seen) -> object:
                 self.expect_alive()
                 seen.clear()
-                seen.update(_partitions(node))
+                seen.update(partitions(node))
                 return seen and condition(seen)
 
             try:
-                wait_until(what, holds)
+                wait_until(what, holds, interval_s=0.2)
             except HarnessError as error:
                 rows = (f"{name}: leader {it.leader}, {it.replicas}, in sync {it.isrs}" for name, it in seen.items())
                 raise HarnessError("\n".join([f"{error}; node {node} shows:", *rows])) from None
 
     def await_in_sync(self) -> None:
+        self.await_partitions("all replicas to be in sync", are_in_sync)
+
+    def await_absence(self, victim: int) -> None:
+        """Waits until the other nodes have taken the victim's work over."""
         self.await_partitions(
-            "all replicas to be in sync", lambda found: all(len(it.isrs) == len(it.replicas) for it in found.values())
+            f"node {victim} to leave every in-sync set",
+            lambda found: all(victim not in it.isrs and it.leader >= 0 for it in found.values()),
+            via=[node for node in FOUNDERS if node != victim],
         )
 
     def restore_leaders(self) -> None:
@@ -205,6 +231,13 @@ class Cluster:
         for node in self.nodes.values():
             node.expect_alive()
 
+    def keep_logs(self) -> None:
+        shutil.copytree(self.folder, self.kept_folder, ignore=shutil.ignore_patterns("data*"), dirs_exist_ok=True)
+
+
+def are_in_sync(found: Partitions) -> bool:
+    return all(len(it.isrs) == len(it.replicas) for it in found.values())
+
 
 def bootstrap(nodes: Sequence[int] = FOUNDERS, port: int = STANDARD_PORT) -> str:
     return ",".join(f"{address(node)}:{port}" for node in nodes)
@@ -219,17 +252,17 @@ def three_nodes(
         cluster = Cluster(program, has_fixed_voters, stack, folder)
         try:
             prepare(cluster)
-            for node in [cluster.add(node_id) for node_id in FOUNDERS]:
+            for node in [cluster.nodes.get(node_id) or cluster.add(node_id) for node_id in FOUNDERS]:
                 node.launch()
             for node in cluster.nodes.values():
                 node.await_ready()
             yield cluster
             cluster.expect_alive()
         except (HarnessError, KafkaException, TimeoutError) as error:
-            raise HarnessError(f"{error}\n{_keep_logs(cluster)}") from None
+            raise HarnessError(f"{error}\n{_report_logs(cluster)}") from None
 
 
-def _partitions(node: int) -> Partitions:
+def partitions(node: int) -> Partitions:
     """Empty if the node does not answer. A new client knows only that node, so the answer is that node's."""
     client = AdminClient({"bootstrap.servers": bootstrap([node]), "log_level": 0})
     try:
@@ -239,9 +272,8 @@ def _partitions(node: int) -> Partitions:
     return {(name, index): partition for name, topic in topics.items() for index, partition in topic.partitions.items()}
 
 
-def _keep_logs(cluster: Cluster) -> str:
-    kept = install.CACHE / "failures" / cluster.folder.name
-    shutil.copytree(cluster.folder, kept, ignore=shutil.ignore_patterns("data"))
+def _report_logs(cluster: Cluster) -> str:
+    cluster.keep_logs()
     logs = [node for node in cluster.nodes.values() if node.log.exists()]
     ends = (f"node {node.id}:\n{tail(node.log.read_text(errors='replace'), 12)}" for node in logs)
-    return "\n".join([*ends, f"all logs are in {kept}"])
+    return "\n".join([*ends, f"all logs are in {cluster.kept_folder}"])

@@ -113,6 +113,10 @@ def franz_go_round_trip() -> Path:
     return _go_program("franz-go")
 
 
+def history() -> Path:
+    return _go_program("history")
+
+
 @functools.cache
 def _go_program(name: str) -> Path:
     module = CLIENTS / name

@@ -6,6 +6,7 @@ Nothing in it reaches the host or its rules, and the kernel removes it all when 
 import contextlib
 import ctypes
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from harness import install
@@ -59,6 +60,12 @@ class Network:
         """Drops packets without a word, one way. Clients still reach both nodes."""
         self._cuts.append(f"from {address(sender)} to {address(receiver)} blackhole")
         _ip(f"rule add {self._cuts[-1]}")
+
+    def part(self, node: int, others: Iterable[int]) -> None:
+        """Cuts both ways between the node and each of the others."""
+        for other in set(others) - {node}:
+            self.cut(node, other)
+            self.cut(other, node)
 
     def heal(self) -> None:
         _ip(*(f"rule delete {cut}" for cut in self._cuts))

@@ -4,7 +4,7 @@ import contextlib
 import subprocess
 from pathlib import Path
 
-from harness.process import Command, HarnessError, background, tail, wait_until
+from harness.process import PATIENCE_S, Command, HarnessError, background, tail, wait_until
 
 
 class Program:
@@ -33,17 +33,20 @@ class Program:
         self._process.kill()
         self._await_end()
 
-    def stop(self) -> None:
-        assert self._process
-        self._process.terminate()
-        self._await_end()
+    def stop(self, timeout_s: float = PATIENCE_S) -> int:
+        """Returns its exit status."""
+        process = self._process
+        assert process
+        process.terminate()
+        self._await_end(timeout_s)
+        return process.returncode
 
     def expect_alive(self) -> None:
         if self.status is not None:
             raise HarnessError(f"{self.name} ended by itself, with status {self.status}:\n{tail(self.output())}")
 
-    def _await_end(self) -> None:
-        wait_until(f"{self.name} to end", lambda: self.status is not None)
+    def _await_end(self, timeout_s: float = PATIENCE_S) -> None:
+        wait_until(f"{self.name} to end", lambda: self.status is not None, timeout_s)
         self._process = None
 
     def _log(self) -> Path:

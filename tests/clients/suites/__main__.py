@@ -15,6 +15,7 @@ from suites import (
     cluster_faults,
     cluster_franz_go,
     cluster_tools,
+    cluster_verifiable,
     confluent,
     connect,
     console,
@@ -43,7 +44,8 @@ from suites.runner import Outcome, run_check
 
 SUITES = {module.SUITE.name: module.SUITE for module in (
     wire, kcat, confluent, java_topics, java_console, java_perf, java_admin, java_groups, java_compaction,
-    franz_go, shard_aware, java_oracle, differential, cluster_faults, cluster_tools, cluster_franz_go,
+    franz_go, shard_aware, java_oracle, differential, cluster_faults, cluster_verifiable, cluster_tools,
+    cluster_franz_go,
     copier, streams, connect, mirror_maker, spring, cluster_confluent, sarama, coordinator_tools, security,
     cli,
     console,
