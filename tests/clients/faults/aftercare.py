@@ -3,12 +3,14 @@
 import functools
 import subprocess
 
+from confluent_kafka.admin import PartitionMetadata
+
 from faults import moves, replicas, requests
 from faults.requests import Partition
 from faults.stage import Stage
 from faults.wire import RequestError
 from harness import install
-from harness.cluster import Cluster, Node, are_in_sync, partitions
+from harness.cluster import Cluster, Node, are_in_sync
 from harness.process import HarnessError, run, tail
 
 REFUSED_TO_START, FOUND_DAMAGE = 1, 1
@@ -49,8 +51,9 @@ def expose(stage: Stage, node: Node) -> None:
     stage.note(f"have node {node.id} lead, and read everything from it")
     moves.reassign(stage, {name: sorted(order, key=lambda it: it != node.id) for name, order in orders.items()})
     moves.elect(stage)
+    stage.look()
     for name in orders:
-        stage.insist(f"node {node.id} to serve {name}", functools.partial(_compare, node, name))
+        stage.insist_on(f"node {node.id} to serve {name}", name, functools.partial(_compare, node, name))
     await_in_sync()
     if not has_offline_folder(node):
         moves.reassign(stage, orders)
@@ -70,14 +73,12 @@ def verify(cluster: Cluster, node: Node) -> subprocess.CompletedProcess[str]:
     return done
 
 
-def _compare(node: Node, name: Partition, via: int) -> None:
-    if has_offline_folder(node):
-        return
+def _compare(node: Node, name: Partition, state: PartitionMetadata) -> None:
     node.expect_alive()
-    if not (state := partitions(via).get(name)) or state.leader < 0:
-        raise RequestError("it has no leader")
-    if node.id not in state.replicas:
+    if node.id not in state.replicas or has_offline_folder(node):
         return
+    if state.leader < 0:
+        raise RequestError("it has no leader")
     start = requests.log_start(state.leader, name)
     copies = {node.id: replicas.served(node.id, name, start)}
     # Each replica of the coordinators' topics is compacted in its own time.

@@ -3,10 +3,11 @@
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 
+from confluent_kafka.admin import PartitionMetadata
+
 from faults import requests
 from faults.requests import Partition
 from faults.stage import Stage
-from faults.wire import RequestError
 from harness.cluster import FOUNDERS, SHARD_AWARE_PORT, STANDARD_PORT
 
 # On a shard-aware listener, a broker id is this times the shard, plus the node.
@@ -40,20 +41,14 @@ def move_shards(stage: Stage) -> Iterator[None]:
 
 
 def move_folders(stage: Stage) -> Iterator[None]:
-    def move(node: int, name: Partition, folder: str, _: int) -> None:
-        try:
-            requests.move_to_folder(node, name, folder)
-        except RequestError:
-            # The last steps of an earlier reassignment may have taken the replica away.
-            stage.look()
-            if node in stage.partitions[name].replicas:
-                raise
+    def move(name: Partition, state: PartitionMetadata) -> None:
+        node = stage.dice.choice(state.replicas)
+        folder = stage.dice.choice(stage.cluster.nodes[node].settings["log.dirs"].split(","))
+        requests.move_to_folder(node, name, folder)
+        stage.note(f"move {name[0]}-{name[1]} on node {node} to folder {folder.rpartition('/')[2]}")
 
     for name in _some_partitions(stage):
-        node = stage.dice.choice(stage.partitions[name].replicas)
-        folder = stage.dice.choice(stage.cluster.nodes[node].settings["log.dirs"].split(","))
-        stage.note(f"move {name[0]}-{name[1]} on node {node} to folder {folder.rpartition('/')[2]}")
-        stage.insist("a move between folders", functools.partial(move, node, name, folder))
+        stage.insist_on("a move between folders", name, functools.partial(move, name))
     yield
 
 

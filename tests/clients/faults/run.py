@@ -13,11 +13,11 @@ from faults.machine import Machine, can_make_machines, enter_mount_namespace
 from faults.requests import Partition
 from faults.schedule import FAULTS, Fault, endless_rounds, play
 from faults.stage import Stage
-from faults.workload import Workload
+from faults.workload import RETENTION_S, Workload
 from harness import install
 from harness.cluster import FOUNDERS, Cluster, three_nodes
 from harness.java import install_kafka
-from harness.process import HarnessError, tail
+from harness.process import PATIENCE_S, HarnessError, tail
 
 SETTINGS = {
     # Segments roll, expire and are compacted all through a short run.
@@ -149,17 +149,21 @@ def _judge(stage: Stage, workload: Workload) -> tuple[dict[str, int], int]:
         if (verdict := aftercare.verify(stage.cluster, node)).returncode:
             raise HarnessError(f"node {node.id} is damaged:\n{tail(verdict.stdout)}")
     names = [name for name in stage.partitions if name in ends or name[0] == workload.expiring]
-    return operations, sum(_compare_stored(stage, name, ends.get(name, 0)) for name in names)
+    return operations, sum(_compare_stored(stage, name, ends.get(name)) for name in names)
 
 
 def _stable_end(stage: Stage, name: Partition) -> int:
     return stage.insist(f"the end of {name}", lambda node: requests.fetch(node, name, 0)[1])
 
 
-def _compare_stored(stage: Stage, name: Partition, whole_up_to: int) -> int:
+def _compare_stored(stage: Stage, name: Partition, kept_up_to: int | None) -> int:
+    """Without `kept_up_to`, the partition expires."""
     copies = {node: replicas.stored(stage.cluster.nodes[node], name) for node in stage.partitions[name].replicas}
     for node, batches in copies.items():
-        replicas.expect_whole(name, node, batches, whole_up_to)
+        if kept_up_to is not None:
+            replicas.expect_whole(name, node, batches, kept_up_to)
+        elif 0 in batches and stage.seconds > RETENTION_S + PATIENCE_S:
+            raise HarnessError(f"node {node} still stores the first batch of {name}, which expired long ago")
     return replicas.expect_agreement(name, copies)
 
 

@@ -6,8 +6,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
+from confluent_kafka.admin import PartitionMetadata
+
 from faults import requests
 from faults.machine import Machine
+from faults.requests import Partition
 from faults.wire import RequestError
 from harness.cluster import FOUNDERS, Cluster, Node, Partitions, partitions
 from harness.process import PATIENCE_S, HarnessError, tail, wait_until
@@ -72,6 +75,18 @@ class Stage:
                     if time.monotonic() > deadline:
                         raise HarnessError(f"waited {PATIENCE_S} s for {what}: {error}") from None
                     time.sleep(0.1)
+
+    def insist_on(self, what: str, name: Partition, request: Callable[[PartitionMetadata], None]) -> None:
+        """After each refusal, looks again where the partition is."""
+
+        def attempt(_: int) -> None:
+            try:
+                request(self.partitions[name])
+            except RequestError:
+                self.look()
+                raise
+
+        self.insist(what, attempt)
 
     def await_health(self) -> None:
         """After this, the cluster can bear the loss of any one node's disk."""

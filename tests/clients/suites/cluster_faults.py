@@ -13,7 +13,7 @@ MAIN_KINDS = ("kill-controller", "long-pause", "resize", "power-loss", "isolate"
 
 def the_checker_finds_each_planted_anomaly(_: Target) -> None:
     go = install.system_program("go", "golang-go")
-    run([go, "test", "./..."], cwd=install.CLIENTS / "history", timeout_s=BUILD_PATIENCE_S)
+    run([go, "test", "."], cwd=install.CLIENTS / "history", timeout_s=BUILD_PATIENCE_S)
 
 
 def each_main_kind_of_fault_leaves_no_anomaly(target: Target) -> str:
