@@ -12,6 +12,7 @@ mod merge;
 mod outcome;
 mod report;
 mod run;
+mod scale;
 mod workload;
 
 use std::process::ExitCode;
@@ -36,6 +37,8 @@ enum Command {
     Compare(compare::Arguments),
     /// Compare two builds, clusters or saved reports, and fail on a regression
     Gate(gate::Arguments),
+    /// Start Bobbin at a usual size and at ten times it, and judge how its costs grow
+    Scale(scale::Arguments),
     /// Render saved reports again, joined into one
     Report(report::Arguments),
 }
@@ -56,6 +59,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Merge(arguments) => merge::run(arguments),
         Command::Compare(arguments) => compare::run(arguments),
         Command::Gate(arguments) => gate::run(arguments),
+        Command::Scale(arguments) => scale::run(arguments),
         Command::Report(arguments) => report::run(arguments),
     }
 }

@@ -13,7 +13,7 @@ use nix::unistd::{Pid, syncfs};
 use tempfile::TempDir;
 
 use super::child::{self, Child};
-use super::counters::Counters;
+use super::counters::{self, Counters};
 use super::launch::{Launch, Program, owned};
 use super::placement::Placement;
 use super::stores;
@@ -80,6 +80,16 @@ impl Broker {
                 |at| self.metadata(at, Some(Vec::new())).is_ok_and(|metadata| metadata.brokers.len() >= count);
             Ok(self.addresses().all(sees_all))
         })?;
+        Ok(start.elapsed())
+    }
+
+    /// SIGTERM. Gives the time until every node has ended well.
+    pub fn stop(&mut self) -> Result<Duration> {
+        let start = Instant::now();
+        self.each_child(|child| child.signal(Signal::SIGTERM))?;
+        for child in self.nodes.iter_mut().filter_map(|node| node.child.take()) {
+            child.finish(RECOVERY_PATIENCE)?;
+        }
         Ok(start.elapsed())
     }
 
@@ -174,6 +184,16 @@ impl Broker {
     /// Resident.
     pub fn memory_bytes(&self) -> Result<u64> {
         self.pids().map(child::resident_bytes).sum()
+    }
+
+    /// Sockets included.
+    pub fn open_files(&self) -> Result<u64> {
+        self.pids().map(|pid| Ok(fs::read_dir(format!("/proc/{pid}/fd"))?.count() as u64)).sum()
+    }
+
+    /// From the first node's `admin.listener`.
+    pub fn page(&self, path: &str) -> Result<String> {
+        counters::page(self.admin_address(), path)
     }
 
     /// Bobbin's /metrics. Kafka has none.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const LARGEST_PAGE_BYTES: u64 = 16 << 20;
+const LARGEST_PAGE_BYTES: u64 = 256 << 20;
 
 /// The pages of some nodes at one moment.
 #[derive(Default)]
@@ -15,8 +15,7 @@ pub struct Counters(String);
 
 impl Counters {
     pub fn fetch<'a>(addresses: impl Iterator<Item = &'a str>) -> Result<Self> {
-        let read = |address| page(address).with_context(|| format!("cannot read http://{address}/metrics"));
-        addresses.map(read).collect::<Result<_>>().map(Self)
+        addresses.map(|address| page(address, "/metrics")).collect::<Result<_>>().map(Self)
     }
 
     /// Over all nodes, shards or other labels. `None` if the broker has no such metric.
@@ -27,11 +26,15 @@ impl Counters {
     }
 }
 
-fn page(address: &str) -> Result<String> {
+pub fn page(address: &str, path: &str) -> Result<String> {
+    get(address, path).with_context(|| format!("cannot read http://{address}{path}"))
+}
+
+fn get(address: &str, path: &str) -> Result<String> {
     let mut stream = TcpStream::connect(address)?;
     stream.set_read_timeout(Some(TIMEOUT))?;
     // An answer to HTTP/1.0 is never in chunks, and ends with the connection.
-    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
     let mut page = String::new();
     stream.take(LARGEST_PAGE_BYTES).read_to_string(&mut page)?;
     ensure!(page.split(' ').nth(1) == Some("200"), "the answer is {:?}", page.lines().next().unwrap_or(""));
