@@ -18,8 +18,7 @@ use tally::Tally;
 
 use crate::env::Signal;
 use crate::files::SegmentKey;
-use crate::log::aborts::file::Page;
-use crate::log::{Replica, Slots, Window};
+use crate::log::{Replica, Window, aborts, index};
 
 /// How far behind the producers a reader may be and still hit the cache, until one is seen to need more. Memory that is
 /// touched for the first time is far slower than memory that is used again.
@@ -48,8 +47,8 @@ pub(crate) struct Memory {
     pub cold_budget_bytes: usize,
     /// What was read ahead, by segment.
     pub windows: Recent<SegmentKey, Window>,
-    pub indexes: Recent<SegmentKey, Slots>,
-    pub abort_pages: Recent<(SegmentKey, u64), Page>,
+    pub indexes: Recent<(SegmentKey, usize), index::file::Page>,
+    pub abort_pages: Recent<(SegmentKey, u64), aborts::file::Page>,
 }
 
 impl Memory {

@@ -3,6 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
+/// Finding the oldest takes a look at all. So one part in so many goes at once, which keeps the cost per insertion small.
+const EVICTED_SHARE: usize = 16;
+
 struct Kept<V> {
     value: V,
     bytes: usize,
@@ -33,10 +36,8 @@ impl<K: Ord + Copy, V: Clone> Recent<K, V> {
 
     pub fn insert(&self, key: K, value: V, bytes: usize) {
         self.remove(&key);
-        while !self.has_room_for(bytes) {
-            let oldest = self.kept.borrow().iter().min_by_key(|(_, kept)| kept.last_use).map(|(&key, _)| key);
-            let Some(oldest) = oldest else { break };
-            self.remove(&oldest);
+        if !self.has_room_for(bytes) {
+            self.make_room(bytes + self.budget_bytes / EVICTED_SHARE);
         }
         self.used_bytes.update(|used| used + bytes);
         self.kept.borrow_mut().insert(key, Kept { value, bytes, last_use: self.next_use() });
@@ -64,8 +65,31 @@ impl<K: Ord + Copy, V: Clone> Recent<K, V> {
         self.used_bytes.set(all.values().map(|kept| kept.bytes).sum());
     }
 
+    fn make_room(&self, bytes: usize) {
+        let mut by_age: Vec<_> = self.kept.borrow().iter().map(|(&key, kept)| (kept.last_use, key)).collect();
+        by_age.sort_unstable_by_key(|&(last_use, _)| last_use);
+        by_age.iter().take_while(|_| !self.has_room_for(bytes)).for_each(|(_, key)| self.remove(key));
+    }
+
     fn next_use(&self) -> u64 {
         self.uses.update(|uses| uses + 1);
         self.uses.get()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_cache_drops_its_oldest_many_at_a_time() {
+        let (cache, mut evictions) = (Recent::new(1600), 0);
+        for key in 0..3200 {
+            evictions += u32::from(!cache.has_room_for(1));
+            cache.insert(key, (), 1);
+            assert!(cache.get(&0).is_some() && cache.used_bytes() <= 1600);
+        }
+        assert_eq!(evictions, 16);
+        assert!((1..1600).all(|key| cache.get(&key).is_none()) && (1700..3200).all(|key| cache.get(&key).is_some()));
     }
 }

@@ -72,6 +72,7 @@ fn exchange(log: &Replica, draft: Draft<'_>, sources: &[Source], mapped_end: Off
         return None;
     }
     contents.segments.splice(at..at + sources.len(), [draft.segment]);
+    contents.carry_timestamps();
     contents.cleaned = contents.cleaned.max(mapped_end.min(contents.segments[at + 1].base));
     contents.largest_batch_bytes = contents.largest_batch_bytes.max(draft.largest_batch_bytes);
     state.cleaning.renaming = Some((contents.key(base), draft.file));

@@ -26,6 +26,8 @@ pub(crate) struct Segment {
     pub origin: u64,
     pub len: u64,
     pub max_timestamp: i64,
+    /// The largest in the segments before it, so that a search by time can bisect them. Not part of a checkpoint.
+    pub max_timestamp_before: i64,
     /// Of its first batch; or the time of that append, if the batch has none.
     pub first_timestamp: i64,
     /// The time of its last append, by which it expires if no record has a timestamp. After compaction, the
@@ -54,6 +56,7 @@ impl Segment {
             origin,
             len: 0,
             max_timestamp: NO_TIMESTAMP,
+            max_timestamp_before: NO_TIMESTAMP,
             first_timestamp: NO_TIMESTAMP,
             appended_ms: 0,
             index,
@@ -90,6 +93,11 @@ impl Segment {
     /// The time from which its age counts.
     pub fn latest_ms(&self) -> i64 {
         if self.max_timestamp >= 0 { self.max_timestamp } else { self.appended_ms }
+    }
+
+    /// The largest timestamp in the log up to its end.
+    pub fn max_timestamp_so_far(&self) -> i64 {
+        self.max_timestamp.max(self.max_timestamp_before)
     }
 
     pub fn end(&self) -> u64 {
@@ -130,6 +138,7 @@ impl Segment {
             origin,
             len,
             max_timestamp,
+            max_timestamp_before: NO_TIMESTAMP,
             first_timestamp,
             appended_ms,
             index,
@@ -218,7 +227,18 @@ impl Contents {
 
     pub fn roll(&mut self, index_interval_bytes: u32) {
         let segment = Segment::new(self.end, self.next_origin(), Index::new(index_interval_bytes, self.cuts));
-        self.segments.push(Segment { open_from: self.transactions.stable_below(self.end), ..segment });
+        let (open_from, max_timestamp_before) =
+            (self.transactions.stable_below(self.end), self.active().max_timestamp_so_far());
+        self.segments.push(Segment { open_from, max_timestamp_before, ..segment });
+    }
+
+    /// Sets each [`Segment::max_timestamp_before`], after a change to segments other than the last.
+    pub fn carry_timestamps(&mut self) {
+        let mut largest = NO_TIMESTAMP;
+        for segment in &mut self.segments {
+            segment.max_timestamp_before = largest;
+            largest = segment.max_timestamp_so_far();
+        }
     }
 
     /// The history keeps the epoch of the offset before the start. Replicas compare logs by it even if they are empty.
@@ -293,7 +313,7 @@ impl Contents {
     /// Reads a checkpoint: the contents, and the bytes of the active segment's last block if that is not full.
     pub fn decode(file: &[u8]) -> Result<(Contents, &[u8]), &'static str> {
         codec::unseal(MAGIC, file, |fields| {
-            let contents = Contents {
+            let mut contents = Contents {
                 life: fields.u64()?,
                 cuts: fields.u32()?,
                 start: Offset(fields.i64()?),
@@ -306,6 +326,7 @@ impl Contents {
                 transactions: Transactions::decode(fields.sized()?)?,
                 epochs: Epochs::decode(fields.sized()?)?,
             };
+            contents.carry_timestamps();
             let last_block = fields.sized()?;
             (last_block.len() as u64 == contents.end_position() % BLOCK).then_some((contents, last_block))
         })

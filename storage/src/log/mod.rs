@@ -25,7 +25,7 @@ use bytes::Bytes;
 pub(crate) use contents::{Contents, Segment};
 pub(crate) use folder::{Identity, ReplicaKey};
 pub use glance::Glance;
-pub(crate) use index::{Slot, Slots};
+pub(crate) use index::Slot;
 use preface::Beginning;
 pub use preface::Preface;
 pub(crate) use read::undisturbed;

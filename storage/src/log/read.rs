@@ -212,7 +212,7 @@ pub(super) async fn first_at(
 ) -> Result<Option<TimedOffset>, LogError> {
     undisturbed(log, async || {
         let mut searched = Offset(i64::MIN);
-        while let Some((view, end)) = next_segment(log, searched, below, |segment| segment.max_timestamp >= timestamp) {
+        while let Some((view, end)) = next_reaching(log, timestamp, searched, below) {
             let slot = index::seek(log, &view, |slot| slot.max_timestamp_before < timestamp).await?;
             let mut found = None;
             let visit = |record: TimedOffset| {
@@ -233,10 +233,10 @@ pub(super) async fn first_at(
 /// The first record with the largest timestamp.
 pub(super) async fn latest(log: &Rc<Replica>, below: Offset) -> Result<Option<TimedOffset>, LogError> {
     let largest = undisturbed(log, async || {
-        let (mut largest, mut searched) = (NO_TIMESTAMP, Offset(i64::MIN));
-        while let Some((view, end)) = next_segment(log, searched, below, |segment| segment.max_timestamp > largest) {
+        let (mut largest, mut searched) = (NO_TIMESTAMP, below);
+        while let Some((view, end)) = last_beyond(log, largest, searched) {
             largest = largest.max(largest_in(log, &view, end, below).await?);
-            searched = end;
+            searched = view.key.base;
         }
         Ok(largest)
     });
@@ -265,18 +265,33 @@ async fn largest_in(log: &Rc<Replica>, view: &SegmentView, end: Offset, below: O
     Ok(largest)
 }
 
-/// The first wanted segment that has offsets from `from` on and under `below`, and where it ends.
-fn next_segment(
-    log: &Replica,
+/// The first segment with `timestamp` or a later one that has offsets from `from` on and under `below`, and its end.
+fn next_reaching(log: &Replica, timestamp: i64, from: Offset, below: Offset) -> Option<(SegmentView, Offset)> {
+    let state = log.state.borrow();
+    let first = state.contents.segments.partition_point(|segment| segment.max_timestamp_so_far() < timestamp);
+    let mut candidates = overlapping(&state.contents, first, from, below);
+    candidates.find(|(segment, _)| segment.max_timestamp >= timestamp).map(|(segment, end)| (state.view(segment), end))
+}
+
+/// The last segment with a timestamp after `timestamp` that has offsets under `below`, and its end.
+fn last_beyond(log: &Replica, timestamp: i64, below: Offset) -> Option<(SegmentView, Offset)> {
+    let state = log.state.borrow();
+    let first = state.contents.segments.partition_point(|segment| segment.max_timestamp_so_far() <= timestamp);
+    let mut candidates = overlapping(&state.contents, first, state.contents.start, below);
+    candidates.rfind(|(segment, _)| segment.max_timestamp > timestamp).map(|(segment, end)| (state.view(segment), end))
+}
+
+/// The segments from number `first` on that have readable offsets from `from` on and under `below`, with their ends.
+fn overlapping(
+    contents: &Contents,
+    first: usize,
     from: Offset,
     below: Offset,
-    is_wanted: impl Fn(&Segment) -> bool,
-) -> Option<(SegmentView, Offset)> {
-    let state = log.state.borrow();
-    let (segments, from) = (&state.contents.segments, from.max(state.contents.start));
-    let ends = segments.iter().skip(1).map(|next| next.base).chain([state.contents.end]);
-    let mut candidates = segments.iter().zip(ends).filter(|(segment, end)| *end > from && segment.base < below);
-    candidates.find(|(segment, _)| is_wanted(segment)).map(|(segment, end)| (state.view(segment), end))
+) -> impl DoubleEndedIterator<Item = (&Segment, Offset)> {
+    let (segments, from) = (&contents.segments, from.max(contents.start));
+    let first = first.max(segments[1..].partition_point(|next| next.base <= from));
+    let with_end = |at: usize| (&segments[at], segments.get(at + 1).map_or(contents.end, |next| next.base));
+    (first..segments.partition_point(|segment| segment.base < below)).map(with_end).filter(move |(_, end)| *end > from)
 }
 
 /// Visits the records from `from` to `below`, leaving out batches that lie wholly before `timestamp`.

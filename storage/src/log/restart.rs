@@ -88,6 +88,7 @@ fn exchange(log: &Rc<Replica>, beginning: Beginning, draft: Option<(Segment, Han
         contents.segments.insert(0, segment);
         state.cleaning.renaming = Some((contents.key(base), file));
     }
+    contents.carry_timestamps();
     state.reset_positions();
     // Nothing of the new log counts as durable before its checkpoint.
     state.durable = Default::default();

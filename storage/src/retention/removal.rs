@@ -76,6 +76,7 @@ fn take_front(state: &mut State, count: usize) -> Vec<Segment> {
         contents.roll(state.config.index_interval_bytes);
     }
     let removed = contents.segments.drain(..count).collect();
+    contents.carry_timestamps();
     let Segment { base, origin, .. } = contents.segments[0];
     contents.advance_start(base);
     state.disk.open_origin = state.disk.open_origin.max(origin);

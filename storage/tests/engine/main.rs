@@ -18,6 +18,7 @@ mod repair;
 mod restarts;
 mod retention;
 mod rig;
+mod seeks;
 mod space;
 mod transactions;
 mod truncation;
