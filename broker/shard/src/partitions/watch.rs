@@ -4,8 +4,12 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use bobbin_storage::env::Signal;
+use slab::Slab;
 
 use super::Partition;
+
+/// Each change to a partition walks past the empty places among its alarms too, so those of a crowd that has left must go.
+const KEPT_PLACES: usize = 64;
 
 /// Rings once, and stays rung.
 #[derive(Default)]
@@ -41,6 +45,10 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.partition.alarms.borrow_mut().remove(self.key);
+        let mut alarms = self.partition.alarms.borrow_mut();
+        alarms.remove(self.key);
+        if alarms.is_empty() && alarms.capacity() > KEPT_PLACES {
+            *alarms = Slab::new();
+        }
     }
 }
