@@ -7,9 +7,9 @@ use bobbin_protocol::{LeaderEpoch, NodeId, PartitionId, ShardId, Str, TopicId, U
 use bobbin_settings::MIN_INSYNC_REPLICAS;
 use bytes::Bytes;
 use rkyv::{Archive, Deserialize, Serialize};
-use rustc_hash::FxHashMap;
 
 use crate::scram::ScramUsers;
+use crate::topics::Topics;
 use crate::{Acls, Change, FormatError, Quotas, ScramCredential, ScramMechanism, record};
 
 /// Holds groups and their committed offsets.
@@ -31,7 +31,7 @@ static NO_CONFIGS: Configs = Configs::new();
 
 /// Every node and topic. Shards share it as `Arc<Image>`; a change makes a new one.
 ///
-/// A topic that did not change keeps its `Arc`, so `Arc::ptr_eq` finds the ones that did.
+/// A topic that did not change keeps its `Arc`, and [`Image::topics_changed_since`] finds the ones that did.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Image {
     /// The index of the last metadata log entry that this image reflects.
@@ -54,9 +54,7 @@ pub struct Image {
     pub(crate) acls: Arc<Acls>,
     pub(crate) scram: Arc<ScramUsers>,
     pub(crate) quotas: Arc<Quotas>,
-    by_name: BTreeMap<Str, Arc<Topic>>,
-    /// The controller picks ids, so a client cannot aim at this hash.
-    by_id: FxHashMap<TopicId, Arc<Topic>>,
+    topics: Topics,
 }
 
 /// An entry of the metadata log that a majority holds on disk, for [`Image::apply`].
@@ -149,16 +147,26 @@ pub struct Replica {
 
 impl Image {
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
-        self.by_name.get(name)
+        self.topics.by_name(name)
     }
 
     pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
-        self.by_id.get(&id)
+        self.topics.by_id(id)
     }
 
     /// Every topic, in order of name.
     pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> + Clone {
-        self.by_name.values()
+        self.topics.iter()
+    }
+
+    /// The topics that are new or may have changed, in order of name. The others are not visited.
+    pub fn topics_changed_since<'a>(&'a self, old: &'a Image) -> impl Iterator<Item = &'a Arc<Topic>> {
+        self.topics.unlike(&old.topics)
+    }
+
+    /// Likewise, the topics of `old` that are gone.
+    pub fn topics_deleted_since<'a>(&'a self, old: &'a Image) -> impl Iterator<Item = &'a Arc<Topic>> {
+        old.topics.unlike(&self.topics).filter(|topic| self.topic_by_id(topic.id).is_none())
     }
 
     pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
@@ -303,17 +311,12 @@ impl Image {
 
     /// Adds a topic, replacing any that has its id or its name.
     pub fn put_topic(&mut self, topic: Topic) {
-        self.take_topic(topic.id);
-        let topic = Arc::new(topic);
-        if let Some(replaced) = self.by_name.insert(topic.name.clone(), topic.clone()) {
-            self.by_id.remove(&replaced.id);
-        }
-        self.by_id.insert(topic.id, topic);
+        self.topics.put(Arc::new(topic));
     }
 
     /// Copies the topic only if another image shares it, so a run of edits pays for one copy at most.
     pub(crate) fn edit_topic<R>(&mut self, id: TopicId, edit: impl FnOnce(&mut Topic) -> R) -> Option<R> {
-        let mut topic = Arc::unwrap_or_clone(self.take_topic(id)?);
+        let mut topic = Arc::unwrap_or_clone(self.topics.take(id)?);
         let result = edit(&mut topic);
         self.put_topic(topic);
         Some(result)
@@ -321,12 +324,7 @@ impl Image {
 
     pub fn remove_topic(&mut self, id: TopicId) -> Option<Arc<Topic>> {
         self.first_counts.remove(&id);
-        self.take_topic(id)
-    }
-
-    fn take_topic(&mut self, id: TopicId) -> Option<Arc<Topic>> {
-        let topic = self.by_id.remove(&id)?;
-        self.by_name.remove(&topic.name)
+        self.topics.take(id)
     }
 }
 

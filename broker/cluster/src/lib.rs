@@ -20,6 +20,7 @@ mod record;
 pub mod replica;
 mod scram;
 mod topic_name;
+mod topics;
 
 pub use acl::{
     Acl, AclFilter, Acls, CLUSTER_NAME, Decision, Operation, Pattern, PatternFilter, Permission, ResourceType,

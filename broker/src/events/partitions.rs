@@ -1,19 +1,17 @@
 //! Topics that come and go, and partitions whose leader, in-sync set or replicas change.
 
 use std::fmt;
-use std::sync::Arc;
 
 use bobbin_cluster::{Image, Partition, Topic};
 use bobbin_protocol::NodeId;
 use tracing::{info, warn};
 
 pub(super) fn tell(here: NodeId, old: &Image, new: &Image) {
-    for gone in old.topics().filter(|topic| new.topic_by_id(topic.id).is_none()) {
+    for gone in new.topics_deleted_since(old) {
         info!(topic = &*gone.name, "topic deleted");
     }
-    for topic in new.topics() {
+    for topic in new.topics_changed_since(old) {
         match old.topic_by_id(topic.id) {
-            Some(was) if Arc::ptr_eq(was, topic) => {}
             Some(was) => tell_of_topic(here, was, topic),
             None => {
                 let replication_factor = topic.partitions.first().map(Partition::replication_factor);

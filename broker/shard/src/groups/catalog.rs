@@ -36,8 +36,11 @@ impl Catalog for Topics<'_> {
 
 /// Whether a coordinator would see any difference between two images.
 pub(super) fn differs(old: &Image, new: &Image) -> bool {
-    let shape = |topic: &Arc<Topic>| (topic.id, topic.partitions.len());
-    !old.topics().map(shape).eq(new.topics().map(shape)) || !new.has_group_configs_of(old) || !new.has_acls_of(old)
+    let width_before = |topic: &Topic| old.topic_by_id(topic.id).map(|was| was.partitions.len());
+    new.topics_changed_since(old).any(|topic| width_before(topic) != Some(topic.partitions.len()))
+        || new.topics_deleted_since(old).next().is_some()
+        || !new.has_group_configs_of(old)
+        || !new.has_acls_of(old)
 }
 
 fn facts(topic: &Arc<Topic>) -> TopicFacts<'_> {

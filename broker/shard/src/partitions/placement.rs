@@ -73,7 +73,7 @@ pub(crate) async fn set_aside_if_replaced(first: &Shard, image: &Image, id: Part
 /// opens the new ones.
 pub(crate) async fn apply(shard: &Rc<Shard>, new: Arc<Image>) {
     let old = shard.partitions.image.replace(new.clone());
-    for gone in old.topics().filter(|topic| new.topic_by_id(topic.id).is_none()) {
+    for gone in new.topics_deleted_since(&old) {
         ids(gone).for_each(|id| discard(shard, id, None));
     }
     let (mut leaving, mut gained) = (Vec::new(), Vec::new());
@@ -276,14 +276,11 @@ fn discard(shard: &Shard, id: PartitionId, renewed: Option<&Replica>) {
 /// Each topic that has changed, with the partitions for whose replicas anything may differ.
 fn changed<'a>(old: &'a Image, new: &'a Image) -> impl Iterator<Item = (&'a Topic, impl Iterator<Item = PartitionId>)> {
     let is_cluster_same = new.has_node_configs_of(old) && new.nodes().eq(old.nodes());
-    new.topics().filter_map(move |topic| {
-        let was = old.topic_by_id(topic.id).filter(|_| is_cluster_same);
-        if was.is_some_and(|was| Arc::ptr_eq(was, topic)) {
-            return None;
-        }
-        let was = was.filter(|was| was.configs == topic.configs);
+    let topics: Vec<_> = if is_cluster_same { new.topics_changed_since(old).collect() } else { new.topics().collect() };
+    topics.into_iter().map(move |topic| {
+        let was = old.topic_by_id(topic.id).filter(|was| is_cluster_same && was.configs == topic.configs);
         let differs = move |id: &PartitionId| was.and_then(|was| was.partition(id.index)) != topic.partition(id.index);
-        Some((&**topic, ids(topic).filter(differs)))
+        (&**topic, ids(topic).filter(differs))
     })
 }
 
