@@ -190,8 +190,11 @@ impl OpenSegments {
         Ok(handle)
     }
 
+    /// Closes the files of one log, without a look at those of others.
     pub fn forget(&self, life: u64) {
-        self.open.borrow_mut().retain(|key, _| key.life != life);
+        let first = SegmentKey { life, cuts: 0, base: Offset(i64::MIN), edition: 0 };
+        let last = SegmentKey { life, cuts: u32::MAX, base: Offset(i64::MAX), edition: u64::MAX };
+        self.open.borrow_mut().extract_if(first..=last, |_, _| true).for_each(drop);
     }
 
     /// Closes the files that nobody has used since the last call.

@@ -37,11 +37,15 @@ pub(crate) struct Shared {
     pub trash: Trash,
     pub stats: RefCell<StoreStats>,
     pub logs: RefCell<BTreeMap<ReplicaKey, Rc<Replica>>>,
+    /// Spares the cleaner a look at all logs each time that `retuned` wakes it.
+    pub may_have_compacted_logs: Cell<bool>,
     /// Logs that [`crate::Store::progress`] has yet to report.
     pub moved: RefCell<Vec<Rc<Replica>>>,
     pub moved_signal: Signal,
     /// One for each log that is being written.
     pub writers: Permits,
+    /// Held by the one chore that is in the queue for `writers`.
+    turnstile: Permits,
     pub closing: Cell<bool>,
     tasks: Cell<usize>,
     task_ended: Signal,
@@ -62,9 +66,11 @@ impl Shared {
             trash: Trash::default(),
             stats: RefCell::default(),
             logs: RefCell::default(),
+            may_have_compacted_logs: Cell::new(false),
             moved: RefCell::default(),
             moved_signal: Signal::default(),
             writers: Permits::new(writers),
+            turnstile: Permits::new(1),
             closing: Cell::new(false),
             tasks: Cell::new(0),
             task_ended: Signal::default(),
@@ -84,6 +90,13 @@ impl Shared {
 
     pub fn count(&self, change: impl FnOnce(&mut StoreStats)) {
         change(&mut self.stats.borrow_mut());
+    }
+
+    /// Comes before a chore that thousands of logs may have at once, and that takes a writer. They wait here and not in
+    /// the writers' queue, where each write that a producer needs would wait for them all.
+    pub async fn turn_for_chore(&self) {
+        let _alone = self.turnstile.take().await;
+        drop(self.writers.take().await);
     }
 
     /// Starts a task that [`Shared::tasks_ended`] waits for.

@@ -16,6 +16,9 @@ const TICK: Duration = Duration::from_secs(1);
 /// Writes do not wake this task when they make a chunk evictable, so a full cache is looked at this often.
 const FULL_POLL: Duration = Duration::from_millis(2);
 
+/// The step and the poll suit this many warm logs. With more they stretch, so that sweeps take no larger share of a core.
+const LOGS_PER_STEP: usize = 4096;
+
 /// What an idle shard keeps for the next burst.
 const IDLE_SPARE_BYTES: usize = 1 << 20;
 
@@ -25,12 +28,13 @@ pub(crate) async fn run(shared: &Rc<Shared>) {
     while !shared.closing.get() {
         ager.tick(shared);
         sweep(shared, ager.idle_before);
-        let step_bytes = SWEEP_STEP_BYTES.min(memory.tail_budget_bytes / 8).max(1);
+        let stretch = memory.warm.borrow().len().div_ceil(LOGS_PER_STEP).max(1);
+        let step_bytes = (SWEEP_STEP_BYTES * stretch).min(memory.tail_budget_bytes / 8).max(1);
         let full = !memory.has_room();
         let sweep_at_bytes = (memory.tail_bytes() + step_bytes).min(memory.tail_budget_bytes);
         memory.sweep_at_bytes.set(if full { usize::MAX } else { sweep_at_bytes });
         memory.swept.notify();
-        let deadline = if full { runtime.now() + FULL_POLL } else { ager.next_tick };
+        let deadline = if full { runtime.now() + FULL_POLL * stretch as u32 } else { ager.next_tick };
         shared.wait(&memory.sweep_wanted, deadline, || shared.closing.get() || memory.needs_sweep()).await;
     }
 }

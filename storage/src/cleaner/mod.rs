@@ -43,7 +43,7 @@ pub(crate) struct Cleaning {
 
 pub(crate) async fn run(shared: Rc<Shared>) {
     while !shared.closing.get() {
-        let is_wanted = || shared.tunables.get().cleaner.enabled && shared.logs.borrow().values().any(is_compacted);
+        let is_wanted = || shared.tunables.get().cleaner.enabled && shared.may_have_compacted_logs.get();
         shared.retuned.until(|| (shared.closing.get() || is_wanted()).then_some(())).await;
         let config = shared.tunables.get().cleaner;
         let deadline = shared.runtime().now().saturating_add(config.backoff.max(BACKOFF_MIN));
@@ -56,7 +56,7 @@ pub(crate) async fn run(shared: Rc<Shared>) {
 
 /// To be called when a log is opened or its settings change: the cleaner has no timer while no log is compacted.
 pub(crate) fn notice(log: &Rc<Replica>) {
-    if is_compacted(log) {
+    if is_compacted(log) && !log.shared().may_have_compacted_logs.replace(true) {
         log.shared().retuned.notify();
     }
 }
@@ -69,6 +69,7 @@ fn is_compacted(log: &Rc<Replica>) -> bool {
 async fn round(shared: &Shared) -> Outcome {
     let pace = Pace::new(shared);
     let logs: Vec<_> = shared.logs.borrow().values().filter(|log| is_compacted(log)).cloned().collect();
+    shared.may_have_compacted_logs.set(!logs.is_empty());
     let mut due = Vec::new();
     for log in logs {
         let segment_count = log.state.borrow().contents.segments.len();

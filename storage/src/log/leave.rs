@@ -31,6 +31,7 @@ pub(super) async fn delete(log: &Rc<Replica>) -> Result<(), LogError> {
     if dir.room.is_stalled() {
         remove_finished_segments(log).await?;
     }
+    shared.turn_for_chore().await;
     let writer = Writer::lock(log).await?;
     let (folder, life) = {
         let mut state = log.state.borrow_mut();
@@ -50,6 +51,7 @@ pub(super) async fn delete(log: &Rc<Replica>) -> Result<(), LogError> {
     for entry in shared.files.list(&deleted).await? {
         shrink(dir, &deleted.join(entry.name), entry.len).await;
     }
+    shared.turn_for_chore().await;
     let _permit = shared.writers.take().await;
     shared.files.remove_folder(&deleted).await
 }

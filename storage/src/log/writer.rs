@@ -68,6 +68,10 @@ async fn run(log: Rc<Replica>) {
 
 /// Checkpoints a log if it has changed. A failure takes its data folder offline.
 pub(crate) async fn checkpoint(log: &Rc<Replica>) -> Result<(), LogError> {
+    // A log that was never written is only getting its folder, like all the others of a new topic.
+    if log.state.borrow().contents.end_position() == 0 {
+        log.shared().turn_for_chore().await;
+    }
     match Writer::lock(log).await {
         Ok(writer) => writer.checkpoint().await.inspect_err(|error| log.dir.fail(error)),
         Err(LogError::Closed) => Ok(()),

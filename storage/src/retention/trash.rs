@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 use std::time::Duration;
@@ -94,7 +95,10 @@ async fn empty_due(shared: &Shared) {
         }
     }
     let is_due = |(due, _): &(Duration, PathBuf), file: &mut Waiting| *due <= now || short.contains(&file.root);
-    let due: Vec<_> = trash.files.borrow_mut().extract_if(.., is_due).collect();
+    // Thousands may wait, and be due one after another.
+    let first_later = (now + Duration::from_nanos(1), PathBuf::new());
+    let end = if short.is_empty() { Bound::Excluded(first_later) } else { Bound::Unbounded };
+    let due: Vec<_> = trash.files.borrow_mut().extract_if((Bound::Unbounded, end), is_due).collect();
     for ((_, path), file) in due.iter().take_while(|_| !shared.closing.get()) {
         if let Some(dir) = file.dir.upgrade() {
             shrink(&dir, path, file.size_bytes).await;

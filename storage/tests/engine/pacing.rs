@@ -76,3 +76,36 @@ fn a_read_that_nobody_polls_holds_up_no_other() {
     }
     assert_eq!(rig.read_all(&large).unwrap().len() as u64, large.size_bytes());
 }
+
+/// How far `chores` has counted by the time that a busy log's segment is written to.
+fn chores_ahead_of_a_write(rig: &Rig, store: &Store, log: &Log, chores: impl Fn() -> u64) -> u64 {
+    let before = (chores(), store.stats().segment_written_bytes);
+    (0..4).for_each(|_| drop(log.append(&batch(1, 256 << 10), crate::rig::EPOCH).unwrap()));
+    while store.stats().segment_written_bytes == before.1 {
+        rig.sim.run_for(Duration::from_micros(100));
+    }
+    chores() - before.0
+}
+
+#[test]
+fn a_producers_write_waits_neither_for_all_new_replicas_nor_for_all_deletions() {
+    const LOGS: u64 = 400;
+    let mut rig = Rig::new(0);
+    (rig.config.journal_bytes, rig.config.max_open_files) = (64 << 20, 16);
+    let store = rig.start();
+    let busy = rig.open(&store, spec(0));
+    let replica = |index| {
+        let mut spec = spec(index as i32);
+        spec.config.is_replicated = true;
+        store.create_log(spec)
+    };
+    let logs = rig.sim.block_on(futures_util::future::try_join_all((1..=LOGS).map(replica))).unwrap();
+    assert!(chores_ahead_of_a_write(&rig, &store, &busy, || store.stats().checkpoints) < LOGS / 4);
+
+    rig.sim.run_for(Duration::from_secs(10));
+    assert!(store.stats().checkpoints > LOGS);
+    logs.iter().for_each(|log| assert!(log.delete().now_or_never().is_none()));
+    assert!(chores_ahead_of_a_write(&rig, &store, &busy, || LOGS + 1 - store.stats().logs) < LOGS / 4);
+    rig.sim.run_for(Duration::from_secs(10));
+    assert_eq!(store.stats().logs, 1);
+}
