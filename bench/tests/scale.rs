@@ -27,3 +27,45 @@ fn figure(section: &Value, name: &str) -> [f64; 2] {
     let line = section["figures"].as_array().unwrap().iter().find(|line| line["name"] == name);
     ["usual", "large"].map(|size| line.unwrap_or_else(|| panic!("{name} is missing"))[size].as_f64().unwrap())
 }
+
+#[test]
+fn partitions_keep_their_records_through_a_kill_and_a_stop() {
+    let section = run("partitions", "0.002");
+    assert_eq!(section["sizes"], serde_json::json!([20, 40]));
+    assert!(figure(&section, "Start after kill -9 and read all, CPU").iter().all(|&seconds| seconds > 0.0));
+    assert!(figure(&section, "Open files").iter().all(|&count| count > 0.0));
+}
+
+#[test]
+fn topics_are_made_used_and_deleted() {
+    assert!(figure(&run("topics", "0.002"), "Delete all").iter().all(|&seconds| seconds > 0.0));
+}
+
+#[test]
+fn replicas_outlive_a_node_and_take_it_back() {
+    assert!(figure(&run("replicas", "0.002"), "Rejoin until all are in sync").iter().all(|&seconds| seconds > 0.0));
+}
+
+#[test]
+fn stored_records_are_found_by_offset_and_by_time_after_each_restart() {
+    let [usual, large] = figure(&run("stored", "0.001"), "Indexes on the disk");
+    assert!(0.0 < usual && usual < large);
+}
+
+#[test]
+fn the_cost_of_segments_is_carried_over_to_large_nodes() {
+    let section = run("segments", "0.005");
+    let memory =
+        |terabytes| figure(&section, &format!("Calculated: memory with {terabytes} TB in segments of 1 GiB"))[1];
+    assert!(0.0 < memory(1) && memory(1) <= memory(30));
+}
+
+#[test]
+fn groups_of_both_protocols_keep_their_members_and_offsets_through_a_kill() {
+    assert!(figure(&run("groups", "0.02"), "Scrape their lag").iter().all(|&seconds| seconds > 0.0));
+}
+
+#[test]
+fn connections_are_parked_woken_and_closed() {
+    assert!(figure(&run("connections", "0.005"), "Close them all").iter().all(|&seconds| seconds > 0.0));
+}

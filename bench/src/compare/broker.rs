@@ -18,7 +18,7 @@ use super::launch::{Launch, Program, owned};
 use super::placement::Placement;
 use super::stores;
 use super::subject::Subject;
-use super::wait::{PATIENCE, RECOVERY_PATIENCE, wait_until};
+use super::wait::{RECOVERY_PATIENCE, wait_until};
 use crate::admin::Admin;
 
 const METADATA_VERSION: i16 = 12;
@@ -143,6 +143,10 @@ impl Broker {
         self.nodes[0].launch.data_dir()
     }
 
+    pub fn data_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        self.nodes.iter().map(|node| node.launch.data_dir())
+    }
+
     /// Holds the data and the logs.
     pub(super) fn folder(&self) -> &Path {
         self.folder.path()
@@ -219,10 +223,16 @@ impl Broker {
             // The last run's own deletions may not show yet. A topic that does stay fails the wait below.
             self.admin()?.delete_topic(&name).ok();
         }
-        for data in self.nodes.iter().map(|node| node.launch.data_dir()) {
-            wait_until("the files of deleted topics to go", PATIENCE, || Ok(!holds_partitions(&data)?))?;
-        }
+        self.wait_until_empty()?;
         settle(self.folder())
+    }
+
+    /// Returns once no node has files of a user's topic.
+    pub fn wait_until_empty(&self) -> Result<()> {
+        let wait = |data: PathBuf| {
+            wait_until("the files of deleted topics to go", RECOVERY_PATIENCE, || Ok(!holds_partitions(&data)?))
+        };
+        self.data_dirs().try_for_each(wait)
     }
 
     fn children(&self) -> impl Iterator<Item = &Child> {

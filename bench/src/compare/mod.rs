@@ -37,7 +37,8 @@ use crate::report::metric::digits;
 use crate::report::model::{Against, Claim, Host, Report, Row};
 use bench::{Bench, HOUSEKEEPING};
 use rows::{Entry, ROWS};
-pub use site::{Broker, PATIENCE, Site, measure, wait_until};
+pub use scenarios::Wire;
+pub use site::{Broker, PATIENCE, RECOVERY_PATIENCE, Site, measure, wait_until};
 use subject::Subject;
 
 const LONGEST_SPAN_SECONDS: f64 = 86_400.0;

@@ -13,7 +13,7 @@ use super::placement::Placement;
 use super::programs::Bobbin;
 use super::scratch::Scratch;
 use super::subject::Subject;
-pub use super::wait::{PATIENCE, wait_until};
+pub use super::wait::{PATIENCE, RECOVERY_PATIENCE, wait_until};
 use crate::host::cpu;
 
 const RUN_LIMIT_BYTES: u64 = 3 << 30;

@@ -7,8 +7,10 @@ use serde::Serialize;
 use super::trial::Cost;
 use crate::report::metric::Unit;
 
-/// For noise, and for caches that hold the usual size but not the large one. Work that is quadratic is ten times over.
-pub const MARGIN: f64 = 2.0;
+/// For noise.
+pub const FLAT_MARGIN: f64 = 2.0;
+/// Also for caches and warm pages that hold the usual size but not the large one. Quadratic work is ten times over.
+pub const LINEAR_MARGIN: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -25,6 +27,8 @@ pub enum Growth {
 pub enum Quantity {
     Seconds,
     CpuSeconds,
+    /// The longest of many waits, which one stall of the machine decides.
+    PauseSeconds,
     Bytes,
     Count,
     ShareOfCore,
@@ -72,8 +76,8 @@ impl Quantity {
     /// How a figure grew when the size grew `factor` times.
     pub fn growth(self, usual: f64, large: f64, factor: u32) -> Growth {
         match large - self.noise() {
-            large if large <= usual * MARGIN => Growth::Flat,
-            large if large <= usual * MARGIN * f64::from(factor) => Growth::Linear,
+            large if large <= usual * FLAT_MARGIN => Growth::Flat,
+            large if large <= usual * LINEAR_MARGIN * f64::from(factor) => Growth::Linear,
             _ => Growth::Faster,
         }
     }
@@ -83,6 +87,7 @@ impl Quantity {
         match self {
             Self::Seconds => 1e-3,
             Self::CpuSeconds => 1e-4,
+            Self::PauseSeconds => 0.1,
             Self::Bytes | Self::Count => 0.0,
             Self::ShareOfCore => 1e-3,
         }
@@ -90,7 +95,7 @@ impl Quantity {
 
     pub fn show(self, value: f64) -> String {
         match self {
-            Self::Seconds | Self::CpuSeconds => Unit::Seconds.show(value),
+            Self::Seconds | Self::CpuSeconds | Self::PauseSeconds => Unit::Seconds.show(value),
             Self::Bytes => Unit::Bytes.show(value),
             Self::Count => Unit::Count.show(value),
             Self::ShareOfCore => Unit::Share.show(value),
@@ -106,8 +111,8 @@ mod tests {
     fn growth_is_judged_against_the_factor_with_a_margin() {
         let growth = |large| Quantity::Count.growth(100.0, large, 10);
         assert_eq!([50.0, 200.0].map(growth), [Growth::Flat; 2]);
-        assert_eq!([201.0, 2000.0].map(growth), [Growth::Linear; 2]);
-        assert_eq!([2001.0, f64::NAN].map(growth), [Growth::Faster; 2]);
+        assert_eq!([201.0, 3000.0].map(growth), [Growth::Linear; 2]);
+        assert_eq!([3001.0, f64::NAN].map(growth), [Growth::Faster; 2]);
     }
 
     #[test]

@@ -3,7 +3,18 @@
 //! It talks only to brokers that it started. A part is a function from a [`Trial`] to its [`Figures`], and is called
 //! once for each size. Read [`PARTS`] first.
 
+mod bystander;
+mod calls;
+mod connections;
 mod figures;
+mod groups;
+mod history;
+mod layout;
+mod members;
+mod partitions;
+mod replicas;
+mod segments;
+mod stored;
 mod table;
 mod trial;
 
@@ -30,7 +41,13 @@ struct Part {
 }
 
 const PARTS: &[Part] = &[
-    // One line for each part.
+    Part { id: "partitions", counts: "partitions", usual: 10_000, run: partitions::wide },
+    Part { id: "topics", counts: "topics", usual: 10_000, run: partitions::narrow },
+    Part { id: "replicas", counts: "replicas", usual: 10_000, run: replicas::run },
+    Part { id: "stored", counts: "MiB", usual: 2048, run: stored::run },
+    Part { id: "segments", counts: "segments", usual: 2000, run: segments::run },
+    Part { id: "groups", counts: "groups", usual: 100, run: groups::run },
+    Part { id: "connections", counts: "connections", usual: 1000, run: connections::run },
 ];
 
 #[derive(clap::Args)]

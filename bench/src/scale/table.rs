@@ -3,14 +3,13 @@
 use serde::Serialize;
 
 use super::Part;
-use super::figures::{Figure, Figures, Growth, MARGIN, Quantity};
+use super::figures::{FLAT_MARGIN, Figure, Figures, Growth, LINEAR_MARGIN, Quantity};
 use crate::report::metric::digits;
 
 #[derive(Serialize)]
 pub struct Table {
     host: Vec<(String, String)>,
     factor: u32,
-    margin: f64,
     parts: Vec<Section>,
 }
 
@@ -37,7 +36,7 @@ type Cells = [String; 6];
 
 impl Table {
     pub fn new(host: Vec<(String, String)>, factor: u32) -> Self {
-        Self { host, factor, margin: MARGIN, parts: Vec::new() }
+        Self { host, factor, parts: Vec::new() }
     }
 
     pub fn add(&mut self, part: &Part, sizes: [u32; 2], [usual, large]: [Figures; 2]) {
@@ -80,7 +79,7 @@ impl Table {
             let failures = part.failures.iter().map(|failure| format!("\n{} FAILED {failure}\n", part.id));
             [grid(&rows)].into_iter().chain(failures).collect::<String>() + "\n"
         };
-        let (flat, linear) = (digits(MARGIN), digits(MARGIN * f64::from(self.factor)));
+        let (flat, linear) = (digits(FLAT_MARGIN), digits(LINEAR_MARGIN * f64::from(self.factor)));
         let key = format!("Beyond noise, flat is a ratio of up to {flat}, and linear one of up to {linear}.\n");
         self.parts.iter().map(section).chain([key]).collect()
     }

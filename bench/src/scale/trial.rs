@@ -40,6 +40,11 @@ impl<'a> Trial<'a> {
         full.mul_f64(self.share)
     }
 
+    /// How often to do something, likewise.
+    pub fn repeats(&self, full: u32) -> u32 {
+        (f64::from(full) * self.share).ceil() as u32
+    }
+
     /// The share of a core that the broker takes when left alone for `span(full)`.
     pub fn idle_share(&self, broker: &mut Broker, full: Duration) -> Result<f64> {
         let idle = Cost::of(broker, |_| {

@@ -35,6 +35,7 @@ pub use scrape::scrape;
 pub use shards::shards;
 pub use tls::tls;
 pub use transactions::transactions;
+pub use wire::Wire;
 
 use super::bench::Bench;
 use super::broker::Broker;
