@@ -7,7 +7,7 @@ use bobbin_client::Connection;
 use bobbin_protocol::messages::FetchRequest;
 
 use super::bystander::watch;
-use super::figures::Growth::{Flat, Linear};
+use super::figures::Growth::{Faster, Flat, Linear};
 use super::figures::{Figures, Quantity};
 use super::layout::{self, Layout, Place, connect};
 use super::trial::{Cost, Trial};
@@ -20,6 +20,8 @@ const WIDE_TOPICS: u32 = 10;
 const CONSUMERS: usize = 10;
 /// Of an operation that is too quick to be timed alone.
 const REPEATS: u32 = 20;
+/// In each partition, by the time that it is read.
+const RECORDS: i64 = 2;
 const IDLE_SPAN: Duration = Duration::from_secs(3);
 
 /// Ten wide topics, all the way to the disk and back.
@@ -52,6 +54,8 @@ fn serve(trial: &Trial, broker: &mut Broker, layout: &mut Layout, figures: &mut 
     figures.bytes("Memory once created", Linear, broker.memory_bytes()?);
     figures.add("Idle once created", Flat, Quantity::ShareOfCore, trial.idle_share(broker, IDLE_SPAN)?);
     small_changes(broker, &address, figures)?;
+    // Not judged: at the usual size it reuses memory that the creation freed, and at the large one touches new pages.
+    figures.cost("First write to each", Faster, Cost::of(broker, |_| layout.write_each(&address))?);
     watch(broker, &address, (figures, "Write a record to each"), |_| layout.write_each(&address))?;
     read_all(broker, &address, &layout.places(), figures)?;
     figures.cost("Scrape /metrics", Linear, Cost::median_of(broker, |broker| broker.page("/metrics").map(drop))?);
@@ -113,7 +117,7 @@ fn restart(broker: &mut Broker, layout: &Layout, figures: &mut Figures) -> Resul
     Ok(())
 }
 
-/// A fetch session at the end of partitions that hold one record each.
+/// A fetch session at the end of its partitions.
 struct Consumer {
     connection: Connection,
     next: FetchRequest,
@@ -122,11 +126,11 @@ struct Consumer {
 impl Consumer {
     fn open(address: &str, places: &[Place]) -> Result<Self> {
         let mut connection = connect(address)?;
-        let request = FetchRequest { session_epoch: 0, ..layout::fetch_request(places, 1) };
+        let request = FetchRequest { session_epoch: 0, ..layout::fetch_request(places, RECORDS) };
         let response = layout::fetch(&mut connection, &request)?;
         let answers = response.responses.iter().flat_map(|topic| &topic.partitions);
         ensure!(
-            answers.filter(|answer| answer.high_watermark == 1).count() == places.len(),
+            answers.filter(|answer| answer.high_watermark == RECORDS).count() == places.len(),
             "a fetch lacks partitions"
         );
         ensure!(response.session_id != 0, "the broker gave no fetch session");
