@@ -29,7 +29,7 @@ use futures_util::future::join_all;
 
 use crate::config::{OfflineDir, StoreConfig};
 use crate::dir::Dir;
-use crate::env::{DirEntry, Env};
+use crate::env::{DirEntry, Env, Open};
 use crate::error::{LogError, StoreError};
 use crate::journal::{self, Control, Name};
 use crate::shared::Shared;
@@ -126,6 +126,11 @@ impl OldJournal<'_> {
         let files = &self.dir.shared.files;
         let paths = control.files.iter().map(|file| self.find(file.number, file.len)).collect::<Result<_, _>>()?;
         let mut chain = scan::scan(&self.dir.shared, control, &self.control_path(), paths).await?;
+        // A killed process may have left writes that can be seen but are not yet durable. Were a drop entry lost after
+        // replay had removed its log, the entries before it would look like damage.
+        for part in &chain.parts {
+            files.open(&part.path, Open::Existing, journal::caching(&self.dir.shared)).await?.sync().await?;
+        }
         let departed = crate::moving::departed(files, &self.dir.root).await?;
         chain.logs.retain(|life, log| departed.get(life).is_none_or(|&cuts| log.cuts > cuts));
         let found_damage = replay::replay(&self.dir, &chain).await?;
