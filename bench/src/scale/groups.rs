@@ -23,14 +23,14 @@ const PARTITIONS: usize = MEMBERS * PARTITIONS_PER_MEMBER;
 const RECORDS: i64 = 10_000;
 const HEARTBEATS: u32 = 5000;
 const COMMITS: u32 = 1000;
-const IDLE: Duration = Duration::from_secs(2);
+const IDLE: Duration = Duration::from_secs(1);
 /// A node shows the lag of no more groups.
 const SHOWN_GROUPS: u32 = 2000;
 
 pub fn run(trial: &Trial, figures: &mut Figures) -> Result<()> {
     calls::allow_connections((trial.size + 1) * MEMBERS as u32)?;
     let (broker, topic) = &mut start(trial)?;
-    let (bare_bytes, mut members) = (broker.memory_bytes()?, Vec::new());
+    let mut members = Vec::new();
     let form = Cost::of(broker, |broker| {
         let form = |number| form_group(broker, topic, &format!("group-{number}"), number % 2 == 0);
         (0..trial.size).map(form).try_for_each(|group| group.map(|group| members.extend(group)))
@@ -38,9 +38,11 @@ pub fn run(trial: &Trial, figures: &mut Figures) -> Result<()> {
     figures.cost("Form them, one by one", Growth::Linear, form);
     let commit = Cost::of(broker, |_| members.iter_mut().try_for_each(|member| member.commit(topic)))?;
     figures.cost("Every member commits", Growth::Linear, commit);
-    let each_bytes = broker.memory_bytes()?.saturating_sub(bare_bytes) / u64::from(trial.size);
-    figures.bytes("Memory of each, with its connections", Growth::Flat, each_bytes);
-    figures.add("Idle", Growth::Linear, Quantity::ShareOfCore, trial.idle_share(broker, IDLE)?);
+    figures.bytes("Memory, with their connections", Growth::Linear, broker.memory_bytes()?);
+    // One of the spans may hold the checkpoints that follow the commits.
+    let mut idle = [trial.idle_share(broker, IDLE)?, trial.idle_share(broker, IDLE)?, trial.idle_share(broker, IDLE)?];
+    idle.sort_by(f64::total_cmp);
+    figures.add("Idle", Growth::Linear, Quantity::ShareOfCore, idle[1]);
 
     let (heartbeats, commits) = (trial.repeats(HEARTBEATS), trial.repeats(COMMITS));
     let cost = in_turns(broker, &mut members, heartbeats, |member| member.heartbeat(topic))?;

@@ -13,7 +13,7 @@ use nix::unistd::syncfs;
 
 use super::calls;
 use super::figures::{Figures, Growth};
-use super::trial::Cost;
+use super::trial::{Cost, Trial, median};
 use crate::admin::{Node, Topic};
 use crate::compare::{Broker, PATIENCE, wait_until};
 
@@ -26,11 +26,16 @@ const STEP_MS: i64 = 2;
 /// Well within the default retention.
 const AGE: Duration = Duration::from_secs(24 * 3600);
 const IN_FLIGHT: u32 = 64;
+const COLD_SEEKS: u32 = 7;
+const WARM_SEEKS: u32 = 500;
 /// For the journal, and for whoever else uses the disk.
 const SPARE_BYTES: u64 = 2 << 30;
 /// What ListOffsets takes in place of a time.
 const LATEST: i64 = -1;
 const MAX_TIMESTAMP: i64 = -3;
+
+/// Finds the batch with this number.
+type Seek = fn(&History, &mut Node, u32) -> Result<()>;
 
 pub struct History {
     topic: Topic,
@@ -96,19 +101,18 @@ impl History {
         self.start(broker)
     }
 
-    /// Seeks `count` random places by offset and by time: after a restart with no index in the page cache, and again.
-    pub fn measure_seeks(&self, broker: &mut Broker, count: u32, figures: &mut Figures) -> Result<()> {
-        type Seek = fn(&History, &mut Node, u32) -> Result<()>;
-        for (seed, (by, seek)) in (0..).zip([("offset", Self::seek_offset as Seek), ("time", Self::seek_time)]) {
-            self.restart(broker)?;
-            self.evict_indexes(broker)?;
+    /// Seeks random places by offset and by time, cold and warm, and then the largest timestamp.
+    pub fn measure_seeks(&self, trial: &Trial, broker: &mut Broker, figures: &mut Figures) -> Result<()> {
+        let (cold_count, count) = (trial.repeats(COLD_SEEKS), trial.repeats(WARM_SEEKS));
+        for (by, seek) in [("offset", Self::seek_offset as Seek), ("time", Self::seek_time)] {
+            figures.cost(&format!("A cold seek by {by}"), Growth::Flat, self.cold_seek(broker, seek, cold_count)?);
             let mut node = calls::connect(broker)?;
             let mut seek_all = |_: &mut Broker| {
-                let mut random = fastrand::Rng::with_seed(seed);
+                let mut random = fastrand::Rng::with_seed(0);
                 (0..count).try_for_each(|_| seek(self, &mut node, random.u32(..self.batches)))
             };
-            figures.cost(&format!("{count} seeks by {by}, cold"), Growth::Flat, Cost::of(broker, &mut seek_all)?);
-            figures.cost(&format!("{count} seeks by {by}, warm"), Growth::Flat, Cost::median_of(broker, seek_all)?);
+            seek_all(broker)?;
+            figures.cost(&format!("{count} warm seeks by {by}"), Growth::Flat, Cost::median_of(broker, seek_all)?);
         }
         let (mut node, last) = (calls::connect(broker)?, offset_of(self.batches - 1));
         let mut seek = || expect("the latest record", calls::list_offset(&mut node, &self.topic, MAX_TIMESTAMP)?, last);
@@ -139,6 +143,18 @@ impl History {
         syncfs(File::open(broker.data_dir())?)?;
         let evict = |path| Ok(posix_fadvise(File::open(path)?, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?);
         self.indexes(broker)?.into_iter().try_for_each(evict)
+    }
+
+    /// The median of `count`. Each has a restart of its own, or the smaller log would be warm after fewer of them.
+    fn cold_seek(&self, broker: &mut Broker, seek: Seek, count: u32) -> Result<Cost> {
+        let mut costs = Vec::new();
+        for _ in 0..count {
+            self.restart(broker)?;
+            self.evict_indexes(broker)?;
+            let mut node = calls::connect(broker)?;
+            costs.push(Cost::of(broker, |_| seek(self, &mut node, fastrand::u32(..self.batches)))?);
+        }
+        Ok(Cost { time: median(costs.iter().map(|cost| cost.time)), cpu: median(costs.iter().map(|cost| cost.cpu)) })
     }
 
     fn seek_offset(&self, node: &mut Node, number: u32) -> Result<()> {

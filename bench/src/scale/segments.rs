@@ -13,7 +13,6 @@ const SETTINGS: &[(&str, &str)] = &[("log.retention.check.interval.ms", "100"), 
 /// Every batch gets a segment. The limit on size is never reached, but makes each check add up the segments.
 const TOPIC_CONFIGS: &[(&str, &str)] = &[("segment.ms", "1"), ("retention.bytes", "1000000000000000")];
 const ROLLS: u32 = 100;
-const SEEKS: u32 = 500;
 const IDLE: Duration = Duration::from_secs(2);
 
 const DEFAULT_SEGMENT_BYTES: f64 = (1u64 << 30) as f64;
@@ -36,7 +35,7 @@ pub fn run(trial: &Trial, figures: &mut Figures) -> Result<()> {
     let rolls = trial.repeats(ROLLS);
     let roll = Cost::median(|| history.roll(broker, rolls))?;
     figures.cost(&format!("Roll {rolls} more"), Growth::Flat, roll);
-    history.measure_seeks(broker, trial.repeats(SEEKS), figures)?;
+    history.measure_seeks(trial, broker, figures)?;
     let mut start = 0;
     let checkpoint = Cost::median(|| {
         start += 1;

@@ -11,7 +11,6 @@ use super::trial::{Cost, Trial};
 const APPENDED_MIB: u32 = 128;
 /// Too little to cause a checkpoint, so that a start has to recover all of it.
 const UNFLUSHED_MIB: u32 = 16;
-const SEEKS: u32 = 1000;
 
 pub fn run(trial: &Trial, figures: &mut Figures) -> Result<()> {
     let [appended_mib, unflushed_mib] = [APPENDED_MIB, UNFLUSHED_MIB].map(|mib| trial.repeats(mib));
@@ -31,7 +30,7 @@ pub fn run(trial: &Trial, figures: &mut Figures) -> Result<()> {
     })?;
     figures.cost(&format!("Start after kill -9, with {unflushed_mib} MiB new"), Growth::Flat, recovery);
 
-    history.measure_seeks(broker, trial.repeats(SEEKS), figures)?;
+    history.measure_seeks(trial, broker, figures)?;
     // The pages of the indexes that seeks have read stay for a while, within their share of the memory.
     figures.bytes("Memory after the seeks", Growth::Linear, broker.memory_bytes()?);
     let index_bytes = history.indexes(broker)?.into_iter().map(|path| Ok(fs::metadata(path)?.len()));
