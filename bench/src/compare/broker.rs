@@ -16,9 +16,9 @@ use super::child::{self, Child};
 use super::counters::{self, Counters};
 use super::launch::{Launch, Program, owned};
 use super::placement::Placement;
-use super::stores;
 use super::subject::Subject;
 use super::wait::{RECOVERY_PATIENCE, wait_until};
+use super::{scratch, stores};
 use crate::admin::Admin;
 
 const METADATA_VERSION: i16 = 12;
@@ -32,7 +32,6 @@ pub struct Broker {
     placement: Placement,
     cpus: Vec<usize>,
     security: Security,
-    // Fields drop in order, and the processes must be gone before their folder.
     nodes: Vec<Node>,
     folder: TempDir,
 }
@@ -246,6 +245,13 @@ impl Broker {
     fn metadata(&self, address: &str, topics: Option<Vec<MetadataRequestTopic>>) -> Result<MetadataResponse> {
         let request = MetadataRequest { topics, ..Default::default() };
         Ok(Connection::connect_secure(address, &self.security)?.call(&request, METADATA_VERSION)?)
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.kill();
+        self.data_dirs().for_each(|data| scratch::remove_subfolders(&data));
     }
 }
 
