@@ -1,5 +1,8 @@
 //! Blind mutations, for runs that have no coverage to guide them.
 
+use std::env;
+use std::ops::Range;
+
 use fastrand::Rng;
 
 /// Values that mean something as a length, a count or a number in text.
@@ -48,4 +51,14 @@ pub fn mutate(inputs: &[Vec<u8>], rng: &mut Rng) -> Vec<u8> {
 fn piece<'a>(bytes: &'a [u8], rng: &mut Rng) -> &'a [u8] {
     let rest = &bytes[rng.usize(..=bytes.len())..];
     &rest[..rng.usize(..=rest.len().min(64))]
+}
+
+fn number(variable: &str) -> Option<u64> {
+    env::var(variable).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{variable}={text:?} is no number")))
+}
+
+/// From `BOBBIN_SEED`, which is the first, and `BOBBIN_SEEDS`, which is their number.
+pub fn seeds() -> Range<u64> {
+    let first = number("BOBBIN_SEED").unwrap_or(0);
+    first..first + number("BOBBIN_SEEDS").unwrap_or(1)
 }

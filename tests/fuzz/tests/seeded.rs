@@ -2,20 +2,10 @@
 //!
 //! `BOBBIN_SEED` is the first seed and `BOBBIN_SEEDS` their number. `BOBBIN_FUZZ_TARGET` picks one target.
 
-use std::ops::Range;
 use std::{env, fs, panic, thread};
 
-use bobbin_fuzz::{TARGETS, Target, mutate};
+use bobbin_fuzz::{TARGETS, Target, mutate, seeds};
 use fastrand::Rng;
-
-fn number(variable: &str) -> Option<u64> {
-    env::var(variable).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{variable}={text:?} is no number")))
-}
-
-fn seeds() -> Range<u64> {
-    let first = number("BOBBIN_SEED").unwrap_or(0);
-    first..first + number("BOBBIN_SEEDS").unwrap_or(1)
-}
 
 /// The error says how to run the input again.
 fn check(target: &Target, seed: u64, input: &[u8]) -> Result<(), String> {

@@ -12,6 +12,7 @@ use std::time::Duration;
 use bobbin_protocol::NodeId;
 use bobbin_storage::env::{LocalFuture, Priority, Runtime, Signal};
 use bobbin_storage::sim::{Process, Sim, SimDisk};
+use bytes::Bytes;
 
 use super::stream::SimStream;
 use crate::wire::{Address, Stream, Transport};
@@ -38,7 +39,10 @@ struct State {
     plugs: RefCell<BTreeMap<NodeId, Rc<Plug>>>,
     links: RefCell<BTreeMap<(NodeId, NodeId), Link>>,
     changed: Signal,
+    tampering: RefCell<Option<Tampering>>,
 }
+
+type Tampering = Box<dyn FnMut(&mut [u8])>;
 
 #[derive(Clone, Copy, Default)]
 struct Link {
@@ -50,8 +54,8 @@ struct Link {
 impl SimNetwork {
     pub fn new(sim: &Sim) -> SimNetwork {
         let runtime = sim.process(&sim.disk()).env().runtime;
-        let (plugs, links, changed) = Default::default();
-        SimNetwork(Rc::new(State { runtime, plugs, links, changed }))
+        let (plugs, links, changed, tampering) = Default::default();
+        SimNetwork(Rc::new(State { runtime, plugs, links, changed, tampering }))
     }
 
     pub fn address(node: NodeId, port: u16) -> Address {
@@ -82,6 +86,18 @@ impl SimNetwork {
     pub fn heal(&self) {
         self.0.links.take();
         self.0.changed.notify();
+    }
+
+    /// Lets `edit` change what any node sends from now on. It is shown whole messages, one or more at a time.
+    pub fn tamper(&self, edit: impl FnMut(&mut [u8]) + 'static) {
+        self.0.tampering.replace(Some(Box::new(edit)));
+    }
+
+    pub(super) fn tampered(&self, parts: Vec<Bytes>) -> Vec<Bytes> {
+        let Some(edit) = &mut *self.0.tampering.borrow_mut() else { return parts };
+        let mut bytes = parts.concat();
+        edit(&mut bytes);
+        vec![bytes.into()]
     }
 
     /// Has a host that lost power answer again, before any process runs on it.

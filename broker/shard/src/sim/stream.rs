@@ -42,6 +42,8 @@ struct End {
     travelling: VecDeque<(Duration, Packet)>,
     travelling_bytes: usize,
     has_carrier: bool,
+    /// The last send left a rest, so the next may start in the middle of a message.
+    is_midway: bool,
     unread: BytesMut,
     has_seen_finish: bool,
 }
@@ -80,6 +82,9 @@ impl Stream for SimStream {
 
     fn send(&self, mut parts: Vec<Bytes>) -> LocalFuture<(io::Result<usize>, Vec<Bytes>)> {
         let side = self.0.clone();
+        if !side.end().is_midway {
+            parts = side.connection.network.tampered(parts);
+        }
         Box::pin(async move { (side.changed().until(|| side.try_send(&mut parts)).await, parts) })
     }
 
@@ -152,6 +157,7 @@ impl Side {
             data.put_slice(&part.split_to(part.len().min(count - data.len())));
         }
         parts.retain(|part| !part.is_empty());
+        self.end().is_midway = !parts.is_empty();
         self.post(Packet::Data(data.freeze()));
         Some(Ok(count))
     }

@@ -18,5 +18,7 @@ pub use client::{Client, ClientExchange};
 pub use mechanism::Mechanism;
 #[cfg(any(test, feature = "authority"))]
 pub use oauth::Issuer;
+#[cfg(feature = "fuzzing")]
+pub use oauth::is_signed_by;
 pub use scram::{ScramCredential, ScramHash};
 pub use server::{Exchange, Server, Step};

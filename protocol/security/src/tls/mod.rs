@@ -8,6 +8,8 @@ mod asn1;
 mod authority;
 mod certificate;
 mod client;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod host;
 mod identity;
 mod mapping;

@@ -21,6 +21,12 @@ pub(super) use validator::Validator;
 use super::{Mechanism, jaas};
 use crate::{ConfigError, Properties};
 
+/// Whether a key of `jwks` signed `token`. A server would take a thread and a file for each set of keys.
+#[cfg(feature = "fuzzing")]
+pub fn is_signed_by(jwks: &[u8], token: &str) -> bool {
+    key_set::KeySet::parse(jwks).is_ok_and(|keys| keys.verify(token).is_ok())
+}
+
 /// The options of the JAAS entry, which hold the client's credentials and the `ssl.*` settings for the provider.
 fn options(section: &jaas::Section) -> Properties {
     section.entries_for(Mechanism::OauthBearer).next().cloned().unwrap_or_default()
