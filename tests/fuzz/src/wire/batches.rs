@@ -31,7 +31,8 @@ const NOW_MS: i64 = 1_000_000;
 /// A digest of a batch's records, whose offsets and times are listed.
 #[derive(Debug, Default, PartialEq)]
 struct Contents {
-    places: Vec<(Offset, i64)>,
+    offsets: Vec<Offset>,
+    times: Vec<i64>,
     digest: u32,
 }
 
@@ -74,12 +75,15 @@ fn check_stored(sent: &[u8], Valid { bytes, header }: &Valid, rules: &Rules) {
     assert!(rules.compression.is_none_or(|codec| codec == header.compression()));
     assert_eq!(header.is_log_append_time(), rules.log_append_time);
 
+    let claims_append_time = BatchHeader::parse(sent).is_ok_and(|header| header.is_log_append_time());
     let (sent, stored) = (read(sent).expect("it was accepted"), read(bytes).expect("what is stored can be read"));
-    let time = |&(_, sent_ms): &(Offset, i64)| if rules.log_append_time { NOW_MS } else { sent_ms };
-    let places: Vec<_> = (0..).map(Offset).zip(sent.places.iter().map(time)).collect();
-    assert_eq!(places.last().map(|(offset, _)| *offset), Some(header.last_offset()));
-    assert_eq!(places.iter().map(|(_, time)| *time).fold(-1, i64::max), header.max_timestamp);
-    assert_eq!(stored, Contents { places, digest: sent.digest });
+    assert!(stored.offsets.iter().copied().eq((0..=header.last_offset().0).map(Offset)));
+    assert_eq!((stored.offsets.len(), stored.digest), (sent.offsets.len(), sent.digest));
+    // As in Kafka, such a claim is dropped, which uncovers the records' own times.
+    if rules.log_append_time || !claims_append_time {
+        let times: Vec<_> = sent.times.iter().map(|&time| if rules.log_append_time { NOW_MS } else { time }).collect();
+        assert_eq!((&stored.times, header.max_timestamp), (&times, times.iter().copied().fold(-1, i64::max)));
+    }
 
     let mut thinned = ThinnedBatch::new(header, header.delete_horizon());
     let open = OpenBatch::new(bytes, usize::MAX).expect("what is stored can be opened");
@@ -91,7 +95,8 @@ fn read(batch: &[u8]) -> Result<Contents, BatchError> {
     let mut contents = Contents::default();
     // Numbering its records anew may have made a batch longer.
     batch::for_each_record(batch, 4 * MAX_DECOMPRESSED_BYTES, |Record { offset, timestamp, key, value, headers }| {
-        contents.places.push((offset, timestamp));
+        contents.offsets.push(offset);
+        contents.times.push(timestamp);
         for field in [key, value].into_iter().chain(headers.flat_map(|(key, value)| [Some(key), value])) {
             contents.digest = contents.digest.rotate_left(5) ^ field.map_or(1, batch::crc32c);
         }

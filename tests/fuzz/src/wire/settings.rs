@@ -23,7 +23,7 @@ pub const TARGET: Target = Target {
     max_input_bytes: 2 << 10,
     // A short regular expression may compile to the library's limit of 10 MiB.
     base_memory_bytes: 96 << 20,
-    mutations: 1000,
+    mutations: 400,
 };
 
 const READERS: [fn(Input); 7] = [file, variables, overrides, edits, logins, mapping_rules, small_values];

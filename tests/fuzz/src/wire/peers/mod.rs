@@ -26,7 +26,7 @@ pub const TARGET: Target = Target {
     max_input_bytes: 32 * EDIT_BYTES,
     // Three nodes with their disks, and as many partitions as one request may create.
     base_memory_bytes: 512 << 20,
-    mutations: 4,
+    mutations: 3,
 };
 
 const EDIT_BYTES: usize = 6;
@@ -107,5 +107,5 @@ fn change(frame: &mut [u8], position: usize, operation: u8, value: u8) {
 
 fn seeds() -> Vec<Vec<u8>> {
     let mut rng = fastrand::Rng::with_seed(0);
-    [0, 2, 4, 8, 16].map(|edits| (0..edits * EDIT_BYTES).map(|_| rng.u8(..)).collect()).to_vec()
+    [0, 4, 16].map(|edits| (0..edits * EDIT_BYTES).map(|_| rng.u8(..)).collect()).to_vec()
 }

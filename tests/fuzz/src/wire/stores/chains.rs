@@ -141,6 +141,8 @@ pub fn seeds(reader: u8) -> Vec<Vec<u8>> {
     any_use.extended_key_usages = vec![Usage::Any];
     let permitted_subtrees = vec![GeneralSubtree::DnsName("example.test".to_owned())];
     constrained.name_constraints = Some(NameConstraints { permitted_subtrees, excluded_subtrees: Vec::new() });
+    let (mut expired, mut too_low) = (authority(2), authority(1));
+    (expired.not_after, too_low.is_ca) = (rcgen::date_time_ymd(2020, 1, 1), IsCa::Ca(BasicConstraints::Constrained(0)));
     let leaves = [web, named(PEER), any_use, authority(PEER)].map(|params| part(&params, PEER, 2));
     let version_1 = [&leaves[1][..1], &leaves[1][6..]].concat();
     let (upper, mut seeds) = (part(&authority(1), 1, ROOT), Vec::new());
@@ -148,7 +150,8 @@ pub fn seeds(reader: u8) -> Vec<Vec<u8>> {
         let chain = |lower: &CertificateParams| join(&[reader, host], &[leaf, &part(lower, 2, 1), &upper]);
         let sound = chain(&authority(2));
         assert!(is_trusted(Input(&sound[1..])), "a sound chain was refused");
-        seeds.extend([sound, chain(&constrained), chain(&named(2))]);
+        seeds.extend([sound, chain(&constrained), chain(&named(2)), chain(&expired)]);
+        seeds.push(join(&[reader, host], &[leaf, &part(&authority(2), 2, 1), &part(&too_low, 1, ROOT)]));
     }
     seeds
 }
