@@ -12,6 +12,7 @@ use crate::env::{AlignedBuf, Caching, Open};
 use crate::error::LogError;
 use crate::files::{BLOCK, Files, block_start};
 use crate::journal::format::Kind;
+use crate::log::soundness::OFFSET_MAX;
 use crate::log::{Contents, folder};
 
 /// What there is to go by.
@@ -99,7 +100,11 @@ async fn stated_base(files: &Files, piece: &Piece) -> Result<Option<Offset>, Log
     let file = files.open(&piece.file, Open::Existing, Caching::Buffered).await?;
     let len = BYTES.min((piece.payload.end - piece.payload.start) as usize);
     let bytes = file.read(piece.payload.start, len, AlignedBuf::with_capacity(BYTES)).await?;
-    Ok(bytes.first_chunk().map(|bytes| Offset(i64::from_be_bytes(*bytes))))
+    Ok(bytes.first_chunk().map(|bytes| Offset(i64::from_be_bytes(*bytes))).filter(is_possible))
+}
+
+fn is_possible(base: &Offset) -> bool {
+    (Offset(0)..OFFSET_MAX).contains(base)
 }
 
 fn add_patch(source: &mut Source, piece: &Piece, from: u64) {
@@ -143,7 +148,8 @@ impl Layout<'_> {
         let active = self.evidence.checkpoint.map(|(contents, _)| contents.active().base);
         for entry in &self.evidence.subject.entries {
             let is_segment = Path::new(&entry.name).extension().is_some_and(|extension| extension == folder::SEGMENT);
-            if let Some(base) = folder::base_of(&entry.name).filter(|&base| is_segment && Some(base) > active) {
+            let base = folder::base_of(&entry.name).filter(is_possible);
+            if let Some(base) = base.filter(|&base| is_segment && Some(base) > active) {
                 self.source(base);
             }
         }

@@ -103,7 +103,7 @@ impl<'a> Search<'a> {
             let bytes = self.reader.get(from..len.min(from + SEARCH_BYTES)).await?;
             let is_candidate = |head: &[u8]| head[STAMP_BYTES as usize] == MAGIC;
             let Some(skipped) = bytes.windows(HEADER_BYTES).position(is_candidate) else {
-                from += bytes.len() as u64 + 1 - HEADER;
+                from = self.source.past_hole(from + bytes.len() as u64 + 1 - HEADER);
                 continue;
             };
             from += skipped as u64;

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bobbin_protocol::Offset;
+use bobbin_protocol::batch::HEADER_BYTES;
 
 use super::journals::Piece;
 use crate::env::{AlignedBuf, Caching, Open};
@@ -71,6 +72,14 @@ impl Source {
     pub fn patches_in(&self, range: Range<u64>) -> impl Iterator<Item = &Patch> {
         let first = self.patches.partition_point(|patch| patch.range.end <= range.start);
         self.patches[first..].iter().take_while(move |patch| patch.range.start < range.end)
+    }
+
+    /// The first position from `from` on at which a header would not be all zeros for lack of any bytes.
+    pub fn past_hole(&self, from: u64) -> u64 {
+        let patch = self.patches_in(from..u64::MAX).next().map(|patch| patch.range.clone());
+        let stored = self.blocks.iter().map(Block::range).chain(patch).chain(self.file_len.map(|len| 0..len));
+        let next = stored.filter(|range| range.end > from).map(|range| range.start).min();
+        from.max(next.unwrap_or(self.searched_len()).saturating_sub(HEADER_BYTES as u64))
     }
 
     /// Whether any of `range` comes from a journal entry that fails its checksum.

@@ -98,7 +98,7 @@ impl<'a> Walker<'a> {
         }
         if let Some(end) = self.stated_end().filter(|&end| end > self.contents.end) {
             self.walked.damage.push((self.position..self.position, "batches are missing".to_owned()));
-            self.give_up(end).await;
+            self.give_up(end).await?;
         }
         Ok(self.walked)
     }
@@ -220,9 +220,9 @@ impl<'a> Walker<'a> {
         let end = found.map(|(_, offset)| offset).or(self.next_base);
         let is_checkpointed = self.source.checkpointed_len == Some(self.source.len);
         match end.or(self.known.end.filter(|_| is_checkpointed)).or(claimed) {
-            Some(end) => self.give_up(end).await,
+            Some(end) => self.give_up(end).await?,
             None => {
-                self.give_up(self.known.end.unwrap_or(self.contents.end)).await;
+                self.give_up(self.known.end.unwrap_or(self.contents.end)).await?;
                 self.walked.is_end_unknown = true;
             }
         }
@@ -230,7 +230,13 @@ impl<'a> Walker<'a> {
     }
 
     /// Fills the offsets up to `end`. Abort markers that the index knows come back, or their records could show.
-    async fn give_up(&mut self, end: Offset) {
+    async fn give_up(&mut self, end: Offset) -> Result<(), LogError> {
+        /// Far more than any lost segments held. Each 2^31 of them take a batch to fill.
+        const LOST_OFFSETS_MAX: i64 = 1 << 42;
+        if end - self.contents.end > LOST_OFFSETS_MAX {
+            let problem = format!("offset {end} cannot follow {}, so a file may be misplaced", self.contents.end);
+            return Err(LogError::damaged(&self.source.path, self.position, problem));
+        }
         let is_loss = self.contents.end < end;
         for aborted in self.lost_aborts(end).await {
             if let Some((epoch, _)) = self.contents.transactions.open(aborted.producer_id) {
@@ -242,6 +248,7 @@ impl<'a> Walker<'a> {
         if is_loss {
             self.walked.doubtful_producers.extend(self.contents.transactions.open_producers());
         }
+        Ok(())
     }
 
     async fn lost_aborts(&self, end: Offset) -> Vec<Aborted> {

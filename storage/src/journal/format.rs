@@ -19,6 +19,7 @@ use bytes::BufMut;
 
 use crate::codec::{Fields, Magic, VERSION};
 use crate::env::{AlignedBuf, BLOCK_BYTES};
+use crate::log::soundness::{COUNTER_MAX, CUTS_MAX};
 
 const WRITE_MAGIC: Magic = *b"BBJW";
 const HEADER_BYTES: usize = 48;
@@ -50,6 +51,13 @@ pub(crate) struct Entry {
     pub life: u64,
     pub origin: u64,
     pub position: u64,
+}
+
+impl Entry {
+    fn is_sound(&self) -> bool {
+        let is_placed = self.origin.is_multiple_of(BLOCK_BYTES as u64) && self.origin <= self.position;
+        is_placed && self.position < COUNTER_MAX && self.cuts < CUTS_MAX
+    }
 }
 
 /// A write's place in the chain.
@@ -171,6 +179,7 @@ impl Write {
             start = payload.end;
             entries.push(Stored { entry, payload, is_intact });
         }
-        Some(Write { link, crc, size_bytes: table_end.next_multiple_of(BLOCK_BYTES), entries })
+        let is_sound = link.sequence.max(link.synced) < COUNTER_MAX && entries.iter().all(|it| it.entry.is_sound());
+        is_sound.then_some(Write { link, crc, size_bytes: table_end.next_multiple_of(BLOCK_BYTES), entries })
     }
 }

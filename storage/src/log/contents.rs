@@ -328,7 +328,8 @@ impl Contents {
             };
             contents.carry_timestamps();
             let last_block = fields.sized()?;
-            (last_block.len() as u64 == contents.end_position() % BLOCK).then_some((contents, last_block))
+            let fits = last_block.len() as u64 == contents.end_position() % BLOCK;
+            (fits && super::soundness::is_sound(&contents)).then_some((contents, last_block))
         })
     }
 }

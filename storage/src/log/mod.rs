@@ -16,6 +16,7 @@ pub(crate) mod records;
 mod replica;
 mod reread;
 mod restart;
+pub(crate) mod soundness;
 pub(crate) mod writer;
 
 use std::rc::Rc;

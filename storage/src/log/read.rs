@@ -131,7 +131,7 @@ async fn cold(log: &Replica, request: &ReadRequest) -> Result<Vec<Bytes>, LogErr
     };
     let slot = index::seek(log, &view, |slot| slot.offset <= request.from).await?;
     if let Some(cache_start) = cache_start {
-        memory.note_miss(cache_start.saturating_sub(view.origin + slot.position));
+        memory.note_miss(cache_start.saturating_sub(view.origin).saturating_sub(slot.position));
     }
     let Some(mut reader) = reader_within_budget(log, view, slot, request).await else { return Ok(Vec::new()) };
     let start = reader.batch_with(request.from).await?.position;

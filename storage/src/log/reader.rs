@@ -41,7 +41,7 @@ impl Window {
     }
 
     pub fn covers(&self, position: u64, len: usize) -> bool {
-        self.start <= position && position + len as u64 <= self.end()
+        self.start <= position && position.saturating_add(len as u64) <= self.end()
     }
 
     fn within(&self, range: Range<u64>) -> Range<usize> {
@@ -85,6 +85,9 @@ impl<'a> SegmentReader<'a> {
         let latest = if self.view.gaps == 0 { self.at.offset } else { self.view.key.base + i64::from(i32::MAX) };
         if !(self.at.offset..=latest).contains(&header.base_offset) {
             return Err(self.damaged(format!("offset {} is due, not {}", self.at.offset, header.base_offset)));
+        }
+        if header.last_offset_delta < 0 {
+            return Err(self.damaged("the batch ends before it begins"));
         }
         if header.size_bytes as u64 > self.view.largest_batch_bytes.min(self.view.len - self.at.position) {
             return Err(self.damaged("the batch's length is impossible"));

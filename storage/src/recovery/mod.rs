@@ -136,10 +136,10 @@ impl OldJournal<'_> {
         let found_damage = replay::replay(&self.dir, &chain).await?;
         Control::mark_clean(files, &self.dir.root, self.shard).await?;
         // What the journal holds for a damaged log may be all there is of it.
-        for part in chain.parts.iter().filter(|_| found_damage) {
-            let kept = part.path.with_extension(format!("{:016x}{}", control.generation, journal::KEPT));
-            tracing::warn!("keeping {:?} as {kept:?}, since it has entries for a damaged partition", part.path);
-            files.rename(&part.path, &kept).await?;
+        for path in chain.parts.iter().filter(|_| found_damage).map(|part| &part.path).collect::<BTreeSet<_>>() {
+            let kept = path.with_extension(format!("{:016x}{}", control.generation, journal::KEPT));
+            tracing::warn!("keeping {path:?} as {kept:?}, since it has entries for a damaged partition");
+            files.rename(path, &kept).await?;
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ use crate::dir::Dir;
 use crate::env::{AlignedBuf, Open};
 use crate::epochs::Epochs;
 use crate::error::LogError;
-use crate::files::BLOCK;
+use crate::files::{BLOCK, block_start};
 use crate::journal::format::{Entry, Kind, Write};
 use crate::log::{Contents, Identity, Replica, SegmentReader, SegmentView, Slot, check_epoch, folder, load, writer};
 
@@ -188,8 +188,9 @@ fn apply(log: &Replica, partial: &mut Vec<u8>, entry: &Entry, payload: &[u8]) ->
     partial.extend_from_slice(payload.get((held - entry.position) as usize..).ok_or(GAP)?);
     let (mut rest, now_ms) = (&partial[..], shared.runtime().wall_clock_ms());
     while rest.len() >= HEADER_BYTES {
-        let header =
-            BatchHeader::parse(rest).ok().filter(|header| header.base_offset == state.contents.end).ok_or(GAP)?;
+        let continues =
+            |header: &BatchHeader| header.base_offset == state.contents.end && header.last_offset_delta >= 0;
+        let header = BatchHeader::parse(rest).ok().filter(continues).ok_or(GAP)?;
         let Some(batch) = rest.split_off(..header.size_bytes) else { break };
         state.push(&header, batch, now_ms, &shared.memory);
     }
@@ -211,7 +212,11 @@ async fn catch_up(log: &Replica, extent: &Found) -> Result<(), LogError> {
         };
         let is_last = view.origin == extent.entry.origin;
         if is_last {
-            view.len = extent.entry.position.checked_sub(view.origin).ok_or_else(nonsense)?;
+            view.len = extent.entry.position - view.origin;
+            if view.len < at.position || payload.0.len() as u64 != view.len % BLOCK {
+                return Err(nonsense());
+            }
+            check_synced(log, &view).await?;
             load::restore_block(log, view.key, view.len, payload.0).await?;
         } else {
             view.len = match log.segment_file(view.key, Open::Existing).await {
@@ -231,6 +236,19 @@ async fn catch_up(log: &Replica, extent: &Found) -> Result<(), LogError> {
         }
         state.contents.roll(view.stride_bytes);
     }
+}
+
+/// Fails unless the file has the whole blocks of `view`, so that nothing is written or read far beyond its end.
+async fn check_synced(log: &Replica, view: &SegmentView) -> Result<(), LogError> {
+    let file_len = match log.segment_file(view.key, Open::Existing).await {
+        Err(error) if error.is_not_found() => 0,
+        opened => opened?.size().await?,
+    };
+    if file_len < block_start(view.len) {
+        let problem = format!("the file is missing or ends early, and should have {} bytes", view.len);
+        return Err(LogError::damaged(&log.segment_path(view.key.base), file_len, problem));
+    }
+    Ok(())
 }
 
 async fn read_back(log: &Replica, view: SegmentView, at: Slot, epochs: &Epochs) -> Result<(), LogError> {

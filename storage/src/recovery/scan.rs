@@ -21,7 +21,7 @@ pub(super) struct Chain {
     pub logs: BTreeMap<u64, Summary>,
 }
 
-/// The stretch of a file that writes of the chain fill.
+/// A stretch of a file that writes of the chain fill, in their order.
 pub(super) struct Part {
     pub path: PathBuf,
     pub start: usize,
@@ -143,7 +143,7 @@ fn summarise(sound: Vec<Seen>, paths: &[PathBuf]) -> Chain {
     let mut chain = Chain::default();
     for write in sound {
         match chain.parts.last_mut() {
-            Some(part) if write.start > 0 => part.end = write.end,
+            Some(part) if part.end == write.start && part.path == paths[write.file] => part.end = write.end,
             _ => chain.parts.push(Part { path: paths[write.file].clone(), start: write.start, end: write.end }),
         }
         for found in write.others {

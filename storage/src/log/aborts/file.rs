@@ -199,7 +199,11 @@ pub(crate) async fn salvage(
     let file = AbortFile { key, origin: segment.origin, open_from: segment.open_from, saved: aborts.saved };
     let mut found = Vec::new();
     for number in 0..file.page_count() {
-        let entries = file.read(files, path, number).await.into_iter().flatten();
+        let page = file.read(files, path, number).await;
+        if page.is_empty() {
+            break;
+        }
+        let entries = page.into_iter().flatten();
         found.extend(entries.map(|entry| entry.transaction).filter(|aborted| offsets.contains(&aborted.marker)));
     }
     found
