@@ -3,15 +3,30 @@
 //! A [`Target`] takes any bytes, and panics if the product mishandles them. Two drivers run the [`TARGETS`]:
 //! `tests/seeded.rs` with seeded mutations, and `libfuzzer/` with the guidance of coverage.
 
+mod disk;
 mod input;
 mod memory;
 mod mutation;
+mod wire;
 
-pub use mutation::mutate;
+pub use mutation::{mutate, seeds};
+/// The generated messages look for their macros under this name.
+use wire::requests as codec;
+pub use wire::requests::{Api, Oddities};
 
 pub const TARGETS: &[Target] = &[
     // What arrives over the network, or from an operator.
+    wire::requests::TARGET,
+    wire::batches::TARGET,
+    wire::peers::TARGET,
+    wire::settings::TARGET,
+    wire::sasl::TARGET,
+    wire::stores::TARGET,
     // What is read back from a disk.
+    disk::logs::JOURNAL,
+    disk::logs::SEGMENT,
+    disk::logs::CHECKPOINT,
+    disk::metadata::TARGET,
 ];
 
 pub struct Target {
