@@ -17,7 +17,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bobbin_cluster::{Committed, FormatError, Image, Node, Refusal, Wish};
+use bobbin_cluster::{Committed, FormatError, Image, Node, Refusal, Topic, Wish};
 use bobbin_protocol::ErrorCode;
 use bobbin_settings::Address;
 use bobbin_storage::env::Signal;
@@ -139,6 +139,11 @@ impl Member {
         if image.version <= self.latest.borrow().version {
             return;
         }
+        if let Some(topic) = topic_on_missing_shard(shard, &self.latest.borrow(), &image) {
+            let message = format!("its metadata puts topic {:?} on a shard that this node lacks", topic.name);
+            self.rupture.replace(Some(Refusal::new(ErrorCode::CORRUPT_MESSAGE, message)));
+            return self.wake();
+        }
         match (self.stage.get(), own_record(shard, &image)) {
             (Stage::Registering { .. }, Some(_)) => self.stage.set(Stage::Registered),
             (Stage::Registered, None) => {
@@ -198,6 +203,20 @@ impl Member {
 /// This run's registration, if `image` has it.
 fn own_record<'a>(shard: &Shard, image: &'a Image) -> Option<&'a Node> {
     image.node(shard.node).filter(|node| node.run_id == shard.identity.run_id)
+}
+
+/// No sound controller makes one, and requests for it would have nowhere to go. Until this run is registered, replicas
+/// are where the last run had them.
+fn topic_on_missing_shard<'a>(shard: &Shard, old: &Image, new: &'a Image) -> Option<&'a Arc<Topic>> {
+    own_record(shard, new)?;
+    let checked = own_record(shard, old).map(|_| old);
+    let is_checked = |topic: &Arc<Topic>| {
+        checked.and_then(|old| old.topic_by_id(topic.id)).is_some_and(|was| Arc::ptr_eq(was, topic))
+    };
+    new.topics().filter(|topic| !is_checked(topic)).find(|topic| {
+        let mut replicas = topic.partitions.iter().filter_map(|partition| partition.replica_on(shard.node));
+        replicas.any(|replica| replica.shard.0 >= shard.peers.count())
+    })
 }
 
 /// On the first shard: queues a question at once, and gives a future for its outcome.

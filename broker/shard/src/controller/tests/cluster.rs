@@ -343,3 +343,17 @@ fn only_a_reboot_after_an_unclean_stop_in_page_cache_mode_makes_a_node_lossy() {
     assert!(stays_eligible("page-cache", true, true));
     assert!(stays_eligible("fsync", false, true));
 }
+
+#[test]
+fn an_image_that_names_a_shard_which_the_node_lacks_is_never_served() {
+    let world = World::separate(0);
+    let (node, sound) = (NODES[0], world.image(NODES[0]));
+    let (mut image, mut topic) = (Image::clone(&sound), bobbin_cluster::Topic::clone(sound.topic(TOPIC).unwrap()));
+    topic.partitions[0].replicas.iter_mut().for_each(|replica| replica.shard.0 = 2);
+    image.put_topic(topic);
+    image.version += 1;
+    let first = world.cluster.machine(node).running().unwrap().shards[0].clone();
+    first.controller.member.take_image(&first, Arc::new(image));
+    world.run_ms(100);
+    assert_eq!(world.image(node), sound);
+}
