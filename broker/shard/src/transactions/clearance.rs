@@ -114,6 +114,8 @@ pub(crate) async fn clear_offsets(
 ) -> Result<(), ErrorCode> {
     let (permit, _) = shard.transactions.permits.issue(partition, producer, Dialect::of_offset_commit(version))?;
     let word = ask(shard, id.clone(), std::iter::once(&*permit)).await;
+    // The client is speaking to a group's coordinator, and takes a partition's codes for fatal.
+    partition.health().map_err(|_| ErrorCode::NOT_COORDINATOR)?;
     word.judge(&permit).map_err(|code| match code {
         // Older clients do not retry the first, and retry the second without looking for their coordinator again.
         ErrorCode::NETWORK_EXCEPTION => ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,

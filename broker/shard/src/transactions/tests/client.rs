@@ -158,6 +158,7 @@ impl Producer<'_> {
                 ..Default::default()
             };
             let code = groups::commit_in_transaction(&shard, request, version).await.topics[0].partitions[0].error_code;
+            assert_ne!(code, ErrorCode::NOT_LEADER_OR_FOLLOWER, "no client retries an offset commit after this");
             if code.is_error() { Err(code) } else { Ok(()) }
         };
         self.rig.retrying(|| self.rig.ask((OFFSETS_TOPIC, 0), commit)).await

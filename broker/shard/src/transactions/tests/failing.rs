@@ -53,6 +53,27 @@ fn a_transaction_outlives_the_coordinator_of_its_offsets() {
 }
 
 #[test]
+fn offsets_whose_coordinator_moves_while_they_are_checked_are_sent_again() {
+    coordinated_on(&[1], |rig, producer| {
+        rig.run(producer.add(named(OFFSETS_TOPIC, [0]))).unwrap();
+        rig.machine(NodeId(1)).pause();
+        let mover = async {
+            let target = Some(vec![NodeId(2).into()]);
+            let partitions = vec![(OFFSETS_TOPIC.into(), vec![Reassignment { index: 0, target }])];
+            let command = Command::Reassign { partitions, allow_replication_factor_change: true };
+            controller::ask(&rig.admin(), command, 10 * SECOND).await.unwrap();
+            rig.sleep(SECOND).await;
+            assert_eq!(rig.state(OFFSETS_TOPIC, 0).leader, Some(NodeId(2)));
+            rig.machine(NodeId(1)).resume();
+        };
+        assert_eq!(rig.run(join(producer.commit_offset(7), mover)).0, Ok(()));
+        rig.run(producer.end(true)).unwrap();
+        rig.until_ended();
+        assert_eq!(rig.offset(true), Ok(7));
+    });
+}
+
+#[test]
 fn an_open_transaction_outlives_the_whole_cluster() {
     in_both_protocols(|rig, producer| {
         rig.run(producer.transact(1, true)).unwrap();
