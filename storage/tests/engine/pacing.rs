@@ -80,7 +80,9 @@ fn a_read_that_nobody_polls_holds_up_no_other() {
 /// How far `chores` has counted by the time that a busy log's segment is written to.
 fn chores_ahead_of_a_write(rig: &Rig, store: &Store, log: &Log, chores: impl Fn() -> u64) -> u64 {
     let before = (chores(), store.stats().segment_written_bytes);
-    (0..4).for_each(|_| drop(log.append(&batch(1, 256 << 10), crate::rig::EPOCH).unwrap()));
+    for _ in 0..4 {
+        log.append(&batch(1, 256 << 10), crate::rig::EPOCH).unwrap();
+    }
     while store.stats().segment_written_bytes == before.1 {
         rig.sim.run_for(Duration::from_micros(100));
     }

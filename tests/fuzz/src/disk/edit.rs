@@ -169,8 +169,8 @@ impl Edit {
         match kind % 8 {
             0 => bytes[at] ^= 1 << (self.style % 8),
             1 => bytes[self.value as usize % (last + 1)] ^= 1 << (self.style % 8),
-            2 => bytes.truncate(if self.style % 2 == 0 { at } else { here.start }),
-            3 => bytes[here.start..if self.style % 2 == 0 { here.end } else { last + 1 }].fill(0),
+            2 => bytes.truncate(if self.style.is_multiple_of(2) { at } else { here.start }),
+            3 => bytes[here.start..if self.style.is_multiple_of(2) { here.end } else { last + 1 }].fill(0),
             4 => bytes.copy_within(there.start..there.start + len, here.start),
             5 => (0..len).for_each(|n| bytes.swap(here.start + n, there.start + n)),
             6 => drop(bytes.splice(at..at, self.value.to_le_bytes().into_iter().take(few))),

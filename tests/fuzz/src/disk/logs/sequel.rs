@@ -26,7 +26,7 @@ pub fn run(node: &Node, store: &Store, choice: u8, preface: &Preface) {
     node.sim.run_for(UPKEEP_INTERVAL * 2);
     logs.iter().for_each(|log| drop(node.sim.block_on(reading::everything(log))));
     _ = (store.usage(), store.stats());
-    if choice % 2 == 0 {
+    if choice.is_multiple_of(2) {
         node.sim.block_on(store.close());
     } else if let Ok(store) = node.start() {
         (0..LOGS).for_each(|index| drop(node.open(&store, index)));

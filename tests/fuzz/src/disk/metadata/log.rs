@@ -50,7 +50,7 @@ pub fn run(plan: &Plan) {
         (Mode::Damage, Ok(Stored::Missing { .. })) => assert!(folder.get(LOG).is_none()),
         (Mode::Damage, Ok(Stored::Damaged { .. })) => assert!(folder.0[Path::new(LOG)].is_edited()),
         (Mode::Damage, Err(error)) => panic!("{error}"),
-        (Mode::Forgery, Ok(Stored::Sound(image))) if plan.sequel % 2 == 0 => controller::take_over(*image),
+        (Mode::Forgery, Ok(Stored::Sound(image))) if plan.sequel.is_multiple_of(2) => controller::take_over(*image),
         (Mode::Forgery, Ok(Stored::Sound(_))) => serve(&sim, &SimNode::new(&sim, &disk, SETTINGS.clone(), 1)),
         (Mode::Forgery, _) => {}
     }

@@ -30,7 +30,13 @@ pub fn run(plan: &Plan) {
     for (round, seconds) in (0..).zip([1, 2, 3, 1000, 1_000_000]) {
         records::expire(&mut coordinator, at(seconds));
         for summary in coordinator.list().reply {
-            request(&mut coordinator, at(seconds), &summary.id, plan.sequel / 2 % 3 + round, plan.sequel % 2 == 0);
+            request(
+                &mut coordinator,
+                at(seconds),
+                &summary.id,
+                plan.sequel / 2 % 3 + round,
+                plan.sequel.is_multiple_of(2),
+            );
         }
         work(&mut coordinator, at(seconds));
     }
