@@ -213,9 +213,9 @@ impl Layout<'_> {
         } else {
             self.sources.retain(|_, source| source.origin.is_some() || source.len > 0);
         }
-        // Only a checkpoint says which segments compaction wrote.
-        for closed in self.sources.values_mut().rev().skip(1).filter(|it| checkpoint.is_none() && it.origin.is_none()) {
-            closed.is_sparse = true;
+        // Only a checkpoint says which segments compaction wrote. The last file may be one: an empty active segment has none.
+        for source in self.sources.values_mut().filter(|it| checkpoint.is_none() && it.origin.is_none()) {
+            source.is_sparse = true;
         }
         if self.sources.is_empty() {
             self.source(Offset(0));

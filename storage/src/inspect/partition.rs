@@ -225,7 +225,7 @@ async fn plan(files: &Files, evidence: &Evidence<'_>, file: &[u8], life: u64, re
                 *new = Segment { open_from: new.open_from, aborts: new.aborts.take(), ..old };
             }
             Some(old) => inherit(new, &old),
-            None => new.is_cleaned = new.gaps != 0,
+            None => new.is_cleaned = new.gaps != 0 && next_base.is_some(),
         }
         parts.push(Part { source, walked, is_damaged });
     }

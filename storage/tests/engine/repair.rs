@@ -314,10 +314,14 @@ fn is_in_a_segment(finding: &Finding) -> bool {
 }
 
 fn compacted_node(seed: u64) -> Node {
+    compacted_within(i64::MAX, seed)
+}
+
+fn compacted_within(max_lag_ms: i64, seed: u64) -> Node {
     let mut rig = Rig::new(seed);
     let store = rig.start();
     let mut spec: LogSpec = spec_with_segments(0, 2000);
-    spec.config.compaction = Some(Compaction { min_dirty_ratio: 0.0, ..Compaction::default() });
+    spec.config.compaction = Some(Compaction { min_dirty_ratio: 0.0, max_lag_ms, ..Compaction::default() });
     let log = rig.open(&store, spec);
     for number in 0..60_u8 {
         let key = [if number % 3 == 1 { number } else { 0 }];
@@ -333,10 +337,13 @@ fn compacted_node(seed: u64) -> Node {
 
 #[test]
 fn gaps_of_compaction_are_no_damage_and_need_no_checkpoint() {
-    assert_eq!(compacted_node(0).mend(), []);
-    let mut node = compacted_node(0);
-    node.remove(node.rig.files_ending(".checkpoint").remove(0));
-    assert_eq!(lost(&node.mend()), []);
+    // The short lag rolls the idle log, so that its last file is a compacted one.
+    for max_lag_ms in [i64::MAX, 1000] {
+        assert_eq!(compacted_within(max_lag_ms, 0).mend(), []);
+        let mut node = compacted_within(max_lag_ms, 0);
+        node.remove(node.rig.files_ending(".checkpoint").remove(0));
+        assert_eq!(lost(&node.mend()), []);
+    }
 }
 
 #[test]

@@ -197,13 +197,10 @@ pub(crate) async fn salvage(
     let Some(aborts) = &segment.aborts else { return Vec::new() };
     let key = SegmentKey { life, cuts: 0, base: segment.base, edition: segment.edition };
     let file = AbortFile { key, origin: segment.origin, open_from: segment.open_from, saved: aborts.saved };
-    let mut found = Vec::new();
-    for number in 0..file.page_count() {
-        let page = file.read(files, path, number).await;
-        if page.is_empty() {
-            break;
-        }
-        let entries = page.into_iter().flatten();
+    let size = async { files.open(path, Open::Existing, Caching::Buffered).await?.size().await };
+    let (len, mut found) = (size.await.unwrap_or(0), Vec::new());
+    for number in (0..file.page_count()).take_while(|number| position_of(number * PAGE_ENTRIES) < len) {
+        let entries = file.read(files, path, number).await.into_iter().flatten();
         found.extend(entries.map(|entry| entry.transaction).filter(|aborted| offsets.contains(&aborted.marker)));
     }
     found
