@@ -16,7 +16,8 @@ const TICK: Duration = Duration::from_secs(1);
 /// Writes do not wake this task when they make a chunk evictable, so a full cache is looked at this often.
 const FULL_POLL: Duration = Duration::from_millis(2);
 
-/// The step and the poll suit this many warm logs. With more they stretch, so that sweeps take no larger share of a core.
+/// The step and the poll suit this many warm logs. With more they stretch, so that sweeps take no larger share of a core,
+/// and each sweep may start as many more writes.
 const LOGS_PER_STEP: usize = 4096;
 
 /// What an idle shard keeps for the next burst.
@@ -28,7 +29,7 @@ pub(crate) async fn run(shared: &Rc<Shared>) {
     while !shared.closing.get() {
         ager.tick(shared);
         sweep(shared, ager.idle_before);
-        let stretch = memory.warm.borrow().len().div_ceil(LOGS_PER_STEP).max(1);
+        let stretch = stretch(shared);
         let step_bytes = (SWEEP_STEP_BYTES * stretch).min(memory.tail_budget_bytes / 8).max(1);
         let full = !memory.has_room();
         let sweep_at_bytes = (memory.tail_bytes() + step_bytes).min(memory.tail_budget_bytes);
@@ -37,6 +38,10 @@ pub(crate) async fn run(shared: &Rc<Shared>) {
         let deadline = if full { runtime.now() + FULL_POLL * stretch as u32 } else { ager.next_tick };
         shared.wait(&memory.sweep_wanted, deadline, || shared.closing.get() || memory.needs_sweep()).await;
     }
+}
+
+fn stretch(shared: &Shared) -> usize {
+    shared.memory.warm.borrow().len().div_ceil(LOGS_PER_STEP).max(1)
 }
 
 /// Does what depends on time rather than on traffic.
@@ -99,7 +104,7 @@ fn evict(shared: &Shared, touched: u64) {
 fn flush_largest(shared: &Rc<Shared>, mut wanted_bytes: usize) {
     let mut logs = shared.memory.warm.borrow().clone();
     logs.sort_by_cached_key(|log| Reverse(log.state.borrow().tail.capacity_bytes()));
-    for log in logs.iter().take(2 * shared.writers.total()) {
+    for log in logs.iter().take(2 * shared.writers.total() * stretch(shared)) {
         if wanted_bytes == 0 {
             break;
         }

@@ -207,16 +207,16 @@ fn own_record<'a>(shard: &Shard, image: &'a Image) -> Option<&'a Node> {
 
 /// No sound controller makes one, and requests for it would have nowhere to go. Until this run is registered, replicas
 /// are where the last run had them.
-fn topic_on_missing_shard<'a>(shard: &Shard, old: &Image, new: &'a Image) -> Option<&'a Arc<Topic>> {
+fn topic_on_missing_shard<'a>(shard: &Shard, old: &'a Image, new: &'a Image) -> Option<&'a Arc<Topic>> {
     own_record(shard, new)?;
-    let checked = own_record(shard, old).map(|_| old);
-    let is_checked = |topic: &Arc<Topic>| {
-        checked.and_then(|old| old.topic_by_id(topic.id)).is_some_and(|was| Arc::ptr_eq(was, topic))
-    };
-    new.topics().filter(|topic| !is_checked(topic)).find(|topic| {
+    let is_misplaced = |topic: &&Arc<Topic>| {
         let mut replicas = topic.partitions.iter().filter_map(|partition| partition.replica_on(shard.node));
         replicas.any(|replica| replica.shard.0 >= shard.peers.count())
-    })
+    };
+    match own_record(shard, old) {
+        Some(_) => new.topics_changed_since(old).find(is_misplaced),
+        None => new.topics().find(is_misplaced),
+    }
 }
 
 /// On the first shard: queues a question at once, and gives a future for its outcome.
