@@ -283,11 +283,6 @@ impl Store {
         self.0.dirs.online().filter_map(|dir| Some((dir.root.clone(), dir.room.space()?))).collect()
     }
 
-    /// Looks at every log.
-    pub fn offline_logs(&self) -> u64 {
-        self.0.shared.logs.borrow().values().filter(|log| log.failure(&log.state.borrow()).is_some()).count() as u64
-    }
-
     /// Takes the same short time however many logs there are.
     pub fn stats(&self) -> StoreStats {
         let (shared, logs) = (&self.0.shared, self.0.shared.logs.borrow());

@@ -14,7 +14,7 @@ pub const ADMIN: &str = "admin";
 /// All who can log in with PLAIN.
 pub const USERS: [&str; 5] = [ADMIN, "alice", "bob", "carol", "dave"];
 /// The name of a secured [`crate::Node`]'s one listener.
-pub const LISTENER: &str = "CLIENT";
+pub(crate) const LISTENER: &str = "CLIENT";
 /// The override that turns ACLs on.
 pub const AUTHORIZER: (&str, &str) =
     ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer");

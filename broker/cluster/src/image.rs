@@ -305,7 +305,7 @@ impl Image {
     }
 
     /// Adds a node, or replaces the one with its id.
-    pub fn put_node(&mut self, node: Node) {
+    pub(crate) fn put_node(&mut self, node: Node) {
         self.nodes.insert(node.id, node);
     }
 
@@ -322,7 +322,7 @@ impl Image {
         Some(result)
     }
 
-    pub fn remove_topic(&mut self, id: TopicId) -> Option<Arc<Topic>> {
+    pub(crate) fn remove_topic(&mut self, id: TopicId) -> Option<Arc<Topic>> {
         self.first_counts.remove(&id);
         self.topics.take(id)
     }

@@ -57,7 +57,6 @@ pub struct TopicSettings {
     pub message_timestamp_before_max_ms: i64,
     pub min_cleanable_dirty_ratio: f64,
     pub min_compaction_lag_ms: i64,
-    pub min_insync_replicas: i32,
     /// Negative for no limit.
     pub retention_bytes: i64,
     /// -1 for no limit.
@@ -67,7 +66,6 @@ pub struct TopicSettings {
     pub segment_index_bytes: i32,
     pub segment_jitter_ms: i64,
     pub segment_ms: i64,
-    pub unclean_leader_election: bool,
 }
 
 impl TopicSettings {
@@ -99,14 +97,12 @@ impl TopicSettings {
             message_timestamp_before_max_ms: topic.get(&keys::MESSAGE_TIMESTAMP_BEFORE_MAX_MS),
             min_cleanable_dirty_ratio: topic.get(&keys::MIN_CLEANABLE_DIRTY_RATIO),
             min_compaction_lag_ms: topic.get(&keys::MIN_COMPACTION_LAG_MS),
-            min_insync_replicas: topic.get(&keys::MIN_INSYNC_REPLICAS),
             retention_bytes: topic.get(&keys::RETENTION_BYTES),
             retention_ms: topic.get(&keys::RETENTION_MS),
             segment_bytes: internal_segment_bytes.unwrap_or_else(|| topic.get(&keys::SEGMENT_BYTES)),
             segment_index_bytes: topic.get(&keys::SEGMENT_INDEX_BYTES),
             segment_jitter_ms: topic.get(&keys::SEGMENT_JITTER_MS),
             segment_ms: topic.get(&keys::SEGMENT_MS),
-            unclean_leader_election: topic.get(&keys::UNCLEAN_LEADER_ELECTION_ENABLE),
         }
     }
 }

@@ -48,7 +48,7 @@ impl Metadata {
 }
 
 /// Hands `image` from the first shard to every shard, and resolves when all of them serve it.
-pub async fn publish(shard: &Rc<Shard>, image: Arc<Image>) {
+pub(crate) async fn publish(shard: &Rc<Shard>, image: Arc<Image>) {
     let turn = shard.metadata.turn.lock().await;
     let (staged, moving) = (image.clone(), shard.partitions.transit.count());
     let is_placing = partitions::prepare(shard, &image).await;

@@ -40,7 +40,7 @@ impl ApiKey {
 
     /// The first version with compact lengths and tagged fields (KIP-482).
     #[inline]
-    pub fn first_flexible_version(self) -> Option<i16> {
+    pub(crate) fn first_flexible_version(self) -> Option<i16> {
         self.api()?.first_flexible_version
     }
 

@@ -54,7 +54,7 @@ fn new_logs_pass_over_a_disk_that_has_failed_unnoticed() {
     for index in 2..5 {
         rig.produce(&store, &rig.sim.block_on(store.create_log(spec(index))).unwrap(), &batch(0, 10));
     }
-    assert_eq!((store.stats().offline_dirs, store.offline_logs()), (1, 1));
+    assert_eq!(store.stats().offline_dirs, 1);
 }
 
 #[test]

@@ -239,7 +239,7 @@ impl Quorum {
     }
 
     /// Whether this node leads, and no other change of members is under way.
-    pub fn can_change_members(&self) -> bool {
+    pub(crate) fn can_change_members(&self) -> bool {
         self.leading_term().is_some() && !self.engine.raft().has_pending_conf()
     }
 

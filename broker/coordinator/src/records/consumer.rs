@@ -1,16 +1,20 @@
 //! The keys of a consumer group's records, and the frame around their values.
 
+use bobbin_protocol::messages::{
+    ConsumerGroupCurrentMemberAssignmentValue, ConsumerGroupMemberMetadataValue, ConsumerGroupMetadataValue,
+    ConsumerGroupTargetAssignmentMemberValue, ConsumerGroupTargetAssignmentMetadataValue,
+};
 use bobbin_protocol::{Message, Reader, Str, Writer};
 use bytes::{BufMut, Bytes};
 
 use super::RecordError;
 use super::fields::{Fields, put_string};
 
-const EPOCH_KEY: i16 = 3;
-const PROFILE_KEY: i16 = 5;
-const TARGET_EPOCH_KEY: i16 = 6;
-const TARGET_KEY: i16 = 7;
-const HOLDING_KEY: i16 = 8;
+const EPOCH_KEY: i16 = ConsumerGroupMetadataValue::RECORD_TYPE;
+const PROFILE_KEY: i16 = ConsumerGroupMemberMetadataValue::RECORD_TYPE;
+const TARGET_EPOCH_KEY: i16 = ConsumerGroupTargetAssignmentMetadataValue::RECORD_TYPE;
+const TARGET_KEY: i16 = ConsumerGroupTargetAssignmentMemberValue::RECORD_TYPE;
+const HOLDING_KEY: i16 = ConsumerGroupCurrentMemberAssignmentValue::RECORD_TYPE;
 const VALUE_VERSION: i16 = 0;
 
 /// Which part of a consumer group a record holds. `M` is a member's id.

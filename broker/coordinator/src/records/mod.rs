@@ -14,6 +14,7 @@
 mod consumer;
 mod fields;
 
+use bobbin_protocol::messages::{GroupMetadataKey, OffsetCommitKey};
 use bobbin_protocol::{LeaderEpoch, Offset, Str, TopicId, Uuid};
 use bytes::{BufMut, Bytes};
 
@@ -24,8 +25,8 @@ use fields::{Fields, put_bytes, put_flexible_string, put_nullable_string, put_st
 pub(crate) const MAX_STRING_BYTES: usize = i16::MAX as usize;
 
 const LEGACY_OFFSET_KEY: i16 = 0;
-const OFFSET_KEY: i16 = 1;
-const GROUP_KEY: i16 = 2;
+const OFFSET_KEY: i16 = OffsetCommitKey::RECORD_TYPE;
+const GROUP_KEY: i16 = GroupMetadataKey::RECORD_TYPE;
 /// The newest version of both values, and the first flexible one.
 const FLEXIBLE_VERSION: i16 = 4;
 const TOPIC_ID_TAG: u8 = 0;

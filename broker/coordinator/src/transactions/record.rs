@@ -11,7 +11,7 @@ use bytes::{BufMut, Bytes};
 use super::transaction::{LAST_EPOCH, Phase, Transaction};
 use crate::records::RecordError;
 
-const KEY_TYPE: i16 = 0;
+const KEY_TYPE: i16 = TransactionLogKey::RECORD_TYPE;
 const VALUE_VERSION: i16 = 1;
 const TRANSACTION_VERSION_2: i16 = 2;
 

@@ -24,7 +24,7 @@ use bobbin_cluster::{Command, Image, Node, QuorumView, Refusal, Reply, Voter};
 use bobbin_protocol::{ErrorCode, ShardId};
 use bobbin_settings::Address;
 
-pub use self::active::accept;
+pub(crate) use self::active::accept;
 pub(crate) use self::active::preside;
 pub use self::changes::{
     alter_configs, auto_create_topics, create_internal_topic, create_partitions, create_topics, delete_topics,

@@ -28,9 +28,9 @@ use bobbin_storage::env::{Priority, Signal};
 pub use self::error::StartError;
 pub use self::inspect::{Stored, inspect, recover_quorum};
 use self::links::Links;
-pub use self::links::accept;
-pub use self::startup::start;
-pub use self::term::{Deposed, Term, next_term};
+pub(crate) use self::links::accept;
+pub(crate) use self::startup::start;
+pub(crate) use self::term::{Term, next_term};
 use crate::Shard;
 use crate::waiting::within;
 
@@ -83,7 +83,7 @@ impl Seat {
     }
 
     /// Resolves once the leader is another than at the call, or none.
-    pub fn leader_changed(&self) -> impl Future<Output = ()> {
+    pub(crate) fn leader_changed(&self) -> impl Future<Output = ()> {
         let before = self.leader_id();
         self.changed.until(move || (self.leader_id() != before).then_some(()))
     }
@@ -161,7 +161,7 @@ impl Seat {
 }
 
 /// Hands leadership over, and waits for the write that is under way. It may follow a start that failed, or none.
-pub async fn stop(first: &Shard) {
+pub(crate) async fn stop(first: &Shard) {
     let seat = &first.quorum;
     if seat.drive(first, Quorum::leave) == Some(true) {
         // The successor may need this node's vote.

@@ -24,10 +24,10 @@ pub use bobbin_settings::Address;
 use bobbin_storage::env::LocalFuture;
 use bytes::{Bytes, BytesMut};
 
-pub use channel::{Channel, ChannelError};
-pub use handshake::{ConnectError, accept, connect, decline, deny, is_dead, read_hello};
+pub(crate) use channel::{Channel, ChannelError};
+pub(crate) use handshake::{ConnectError, connect, is_dead, read_hello};
+pub use handshake::{accept, decline, deny};
 pub use hello::Hello;
-pub use message::{MAX_FRAME_BYTES, Message};
 
 /// Makes connections to other nodes.
 pub trait Transport {

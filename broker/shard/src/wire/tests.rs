@@ -10,6 +10,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 use super::handshake::judge;
 use super::hello::{Answer, VERSIONS};
 use super::inbox::Inbox;
+use super::message::MAX_FRAME_BYTES;
 use super::*;
 
 const PIPE_BYTES: usize = 64 << 10;

@@ -96,7 +96,7 @@ fn moving_the_start_or_deleting_the_log_may_come_at_any_step() {
             assert_eq!(visible(case.stored()), visible(latest(&case.written)));
         }
         let stats = case.store.stats();
-        assert_eq!((stats.failed_compactions, case.store.offline_logs(), stats.offline_dirs), (0, 0, 0));
+        assert_eq!((stats.failed_compactions, case.log.failure().is_some(), stats.offline_dirs), (0, false, 0));
     }
 }
 
@@ -124,7 +124,7 @@ fn the_disk_may_fill_at_any_step() {
         case.check();
         case.rig.disk.set_capacity(1 << 40);
         case.clean_all();
-        assert_eq!((case.stored(), case.store.offline_logs()), (latest(&case.written), 0));
+        assert_eq!((case.stored(), case.log.failure().is_some()), (latest(&case.written), false));
     }
 }
 
@@ -153,7 +153,7 @@ fn a_full_disk_or_a_failed_write_abandons_the_pass_and_nothing_else() {
         case.compact(EAGER);
         case.rig.pause();
         let stats = case.store.stats();
-        assert_eq!((stats.compactions, stats.failed_compactions, case.store.offline_logs()), (0, 1, 0));
+        assert_eq!((stats.compactions, stats.failed_compactions, case.log.failure().is_some()), (0, 1, false));
         assert_eq!((case.stored(), case.rig.files_ending(".cleaned")), (case.written.clone(), Vec::new()));
 
         case.rig.disk.heal();

@@ -14,6 +14,7 @@ use bobbin_storage::sim::{Operation, Sim, SimDisk};
 
 use super::super::error::Fault;
 use super::super::*;
+use crate::quorum::term::Deposed;
 use crate::sim::SimNode;
 
 const LOG: &str = "/metadata.log";

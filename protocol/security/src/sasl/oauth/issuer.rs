@@ -31,7 +31,8 @@ impl Issuer {
         format!("{signed}.{}", encode(signature))
     }
 
-    pub fn unsigned(claims: &str) -> String {
+    #[cfg(test)]
+    pub(crate) fn unsigned(claims: &str) -> String {
         format!("{}.{}.", encode(r#"{"alg":"none"}"#), encode(claims))
     }
 }
