@@ -207,9 +207,9 @@ impl<M: Hosted> Host<M> {
     }
 
     /// Awaits `work` for at most [`Hosted::patience`].
-    pub async fn within_timeout<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    pub fn within_timeout<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
         // Polled second, so that work which is already done costs no timer.
-        either(async { Some(work.await) }, async { self.runtime.sleep(self.patience).map(|()| None).await }).await
+        either(work.map(Some), async { self.runtime.sleep(self.patience).map(|()| None).await })
     }
 
     /// Waits out the load. Most take a moment, which is less than a refused client would back off.
