@@ -1,7 +1,7 @@
 //! Fuzz targets for the parsers that we wrote. See docs/fuzzing.md.
 //!
 //! A [`Target`] takes any bytes, and panics if the product mishandles them. Two drivers run the [`TARGETS`]:
-//! `tests/seeded.rs` with seeded mutations, and `libfuzzer/` with the guidance of coverage.
+//! `tests/seeded.rs` with seeded mutations, and `libfuzzer.rs` with the guidance of coverage.
 
 mod disk;
 mod input;
