@@ -80,6 +80,17 @@ fn the_order_of_names_and_their_repeats_mean_nothing() {
 }
 
 #[test]
+fn a_static_member_inherits_its_forerunners_pattern_unless_it_sends_one() {
+    let (mut group, topic) = group_and_topic(1);
+    let [a, b, c] = ["a", "b", "c"].map(|id| TestConsumer::new(&group, id, &[&topic]).with_instance_id("one"));
+    for (member, expected) in [(with_pattern(a, "none"), "none"), (b, "none"), (with_pattern(c, ""), "")] {
+        let mut member = member.joined();
+        assert_eq!(describe(&mut group).members[0].subscribed_topic_regex.as_deref(), Some(expected));
+        assert_eq!(member.heartbeat_at(-2).error_code, OK);
+    }
+}
+
+#[test]
 fn a_pattern_matches_whole_names_and_adds_to_those_that_are_listed() {
     let prefix = unique_name("regex");
     let [first, second, ..] = ["eu.1", "us.22", "eu.1x", "eux1"].map(|it| create(&format!("{prefix}-{it}"), 2));

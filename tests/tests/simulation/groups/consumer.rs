@@ -15,6 +15,13 @@ const VERSION: i16 = 1;
 const JOINING: i32 = 0;
 const LEAVING: i32 = -1;
 const LEAVING_FOR_A_WHILE: i32 = -2;
+/// The last is for a member whose group has turned classic without it.
+const PUT_OUT: [ErrorCode; 4] = [
+    ErrorCode::FENCED_MEMBER_EPOCH,
+    ErrorCode::UNKNOWN_MEMBER_ID,
+    ErrorCode::FENCED_INSTANCE_ID,
+    ErrorCode::GROUP_ID_NOT_FOUND,
+];
 
 struct Consumer {
     member: Member,
@@ -45,9 +52,7 @@ pub(super) async fn live(member: Member) {
     while consumer.member.is_staying() {
         let outcome = consumer.heartbeat().await;
         consumer.is_unsure = outcome.is_err();
-        if let Err(ErrorCode::FENCED_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::FENCED_INSTANCE_ID) =
-            outcome
-        {
+        if outcome.is_err_and(|code| PUT_OUT.contains(&code)) {
             world.ownership.lose_all(consumer.member.seat);
             world.history.count("members that were put out");
             (consumer.epoch, consumer.pending) = (JOINING, None);
@@ -110,7 +115,8 @@ impl Consumer {
         ConsumerGroupHeartbeatRequest {
             rebalance_timeout_ms: REBALANCE_MS,
             subscribed_topic_names: Some(if self.is_by_pattern { Vec::new() } else { topics.clone() }),
-            subscribed_topic_regex: self.is_by_pattern.then(|| pattern.into()),
+            // A null would keep the pattern of the instance id's last holder.
+            subscribed_topic_regex: Some(if self.is_by_pattern { pattern.into() } else { Str::default() }),
             server_assignor: self.assignor.clone(),
             ..brief
         }
