@@ -61,7 +61,9 @@ impl Layout {
             replication_factor,
             ..Default::default()
         };
-        for names in self.names.chunks(PARTITIONS_PER_REQUEST / self.width as usize) {
+        // By replicas, so that a request is as large at the usual size as at the large one.
+        let replicas_per_topic = self.width as usize * replication_factor as usize;
+        for names in self.names.chunks((PARTITIONS_PER_REQUEST / replicas_per_topic).max(1)) {
             let topics = names.iter().map(new).collect();
             let request = CreateTopicsRequest { topics, timeout_ms: TIMEOUT_MS, ..Default::default() };
             for answer in connection.call(&request, CREATE_VERSION)?.topics {

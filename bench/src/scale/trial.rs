@@ -45,9 +45,10 @@ impl<'a> Trial<'a> {
         (f64::from(full) * self.share).ceil() as u32
     }
 
-    /// The share of a core that the broker takes when left alone for `span(full)`.
+    /// The share of a core that the broker takes when left alone for `span(full)`. The first span may hold the end of
+    /// the work before it, hence the median.
     pub fn idle_share(&self, broker: &mut Broker, full: Duration) -> Result<f64> {
-        let idle = Cost::of(broker, |_| {
+        let idle = Cost::median_of(broker, |_| {
             thread::sleep(self.span(full));
             Ok(())
         })?;
