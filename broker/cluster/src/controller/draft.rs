@@ -6,6 +6,8 @@
 //! - The leader is in sync, and without a leader nobody is. No replica that is fenced or has failed is in sync.
 //! - Replicas are eligible only while the in-sync set is under its minimum, as only then does the high watermark stand
 //!   still.
+//! - For as long, every replica that held the last committed record is in sync, eligible or last eligible, unless it is
+//!   known to be damaged or an unclean election has given it up.
 
 use bobbin_protocol::{NodeId, ShardId};
 
@@ -96,9 +98,10 @@ impl<'a> Draft<'a> {
     }
 
     /// Gives the partition to a replica that may lack committed records. Its log is the truth from now on.
+    ///
+    /// The last eligible stay so: until the set is back at its minimum, they may hold the only other copies.
     pub fn elect_at_risk(&mut self, node: NodeId, how: &'static str) {
         self.partition.eligible.clear();
-        self.partition.last_eligible.clear();
         self.lead(node);
         self.risk = Some(how);
     }
@@ -109,6 +112,7 @@ impl<'a> Draft<'a> {
         let is_repaired = |node| self.partition.replica_on(node).is_some_and(|it| it.is_repaired);
         let rank = |node: &NodeId| (!last_eligible.contains(node), adding.contains(node), is_repaired(*node));
         if let Some(node) = self.available().min_by_key(rank) {
+            self.partition.last_eligible.clear();
             self.elect_at_risk(node, "in an unclean election");
         }
     }

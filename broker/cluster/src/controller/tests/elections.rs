@@ -76,7 +76,7 @@ fn the_longest_log_leads_once_all_that_matter_have_reported() {
     cluster.report_end(2, 4, 50);
     assert!(cluster.partition().awaits_log_ends());
     cluster.report_end(3, 4, 40);
-    assert_eq!(cluster.state(), "leader 2, in sync [2]");
+    assert_eq!(cluster.state(), "leader 2, in sync [2], last eligible [1]");
     let notice = "node 2 was made leader of t-0 as it has the longest log, and may lack acknowledged records";
     assert_eq!(cluster.controller.take_notices(), [notice]);
 }
@@ -89,6 +89,31 @@ fn log_ends_are_awaited_from_a_fenced_node_only_if_it_was_last_eligible() {
     assert!(cluster.partition().awaits_log_ends());
     cluster.unfence(2);
     cluster.report_end(2, 0, 5);
+    assert_eq!(cluster.state(), "leader 1, in sync [1], last eligible [2]");
+}
+
+#[test]
+fn the_runner_up_is_awaited_if_the_longest_log_is_lost_before_it_is_copied() {
+    let mut cluster = all_lossy();
+    [1, 2].into_iter().for_each(|id| cluster.report_end(id, 0, 50));
+    cluster.fence(2);
+    cluster.start(node(1, 2), true);
+    cluster.unfence(3);
+    cluster.report_end(1, 0, 0);
+    cluster.report_end(3, 0, 10);
+    assert!(cluster.partition().awaits_log_ends());
+    cluster.unfence(2);
+    cluster.report_end(2, 0, 50);
+    assert_eq!(cluster.state(), "leader 2, in sync [2], last eligible [1]");
+    cluster.propose(&[2, 3]);
+    assert_eq!(cluster.state(), "leader 2, in sync [2, 3]");
+}
+
+#[test]
+fn an_unclean_election_gives_up_on_the_last_eligible() {
+    let mut cluster = all_lossy();
+    cluster.fence(2);
+    assert_eq!(cluster.elect(Election::Unclean), ErrorCode::NONE);
     assert_eq!(cluster.state(), "leader 1, in sync [1]");
 }
 
@@ -99,7 +124,7 @@ fn a_log_end_does_not_outlast_the_run_that_reported_it() {
     cluster.start(node(1, 2), true);
     cluster.report_end(2, 0, 50);
     cluster.report_end(1, 0, 10);
-    assert_eq!(cluster.state(), "leader 2, in sync [2]");
+    assert_eq!(cluster.state(), "leader 2, in sync [2], last eligible [1]");
 }
 
 #[test]
