@@ -9,6 +9,7 @@ use std::process::{Child, ExitStatus, Stdio};
 
 use bobbin_client::Connection;
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
@@ -99,6 +100,10 @@ impl Node {
     /// SIGSTOP. Its connections stay open, and nothing answers on them.
     pub fn pause(&mut self) {
         self.signal(Signal::SIGSTOP);
+        // The other threads work on until the one that got the signal has had a CPU.
+        let stopped_or_ended = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
+        let status = waitid(Id::Pid(Pid::from_raw(self.pid().cast_signed())), stopped_or_ended);
+        assert!(matches!(status, Ok(WaitStatus::Stopped(..))), "bobbin did not stop: {status:?}");
         self.process.iter_mut().for_each(|process| process.is_paused = true);
     }
 

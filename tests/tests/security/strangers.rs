@@ -14,7 +14,9 @@ use crate::login::connect;
 fn whole_requests_count_while_they_wait_for_their_answer() {
     const REQUEST_BYTES: u64 = 500_000;
     let delays = [("connection.failed.authentication.delay.ms", "600000"), ("connections.max.login.ms", "600000")];
-    let node = node(Protocol::SaslPlaintext, &[ADMIN, ("memory.bytes", "67108864"), delays[0], delays[1]]);
+    // Each shard closes its own oldest. One that does so stays light, and may get every newcomer while another has room.
+    let sizes = [("num.shards", "1"), ("memory.bytes", "67108864")];
+    let node = node(Protocol::SaslPlaintext, &[ADMIN, sizes[0], sizes[1], delays[0], delays[1]]);
     let request = [&(REQUEST_BYTES as i32).to_be_bytes()[..], &vec![0; REQUEST_BYTES as usize]].concat();
     // One at a time, so that none is closed for being half sent. Together they are twice the connections' share.
     let stranger = |count: u64| {
