@@ -14,6 +14,7 @@ pub mod groups;
 mod hosting;
 pub mod lifecycle;
 mod metadata;
+mod pace;
 mod partitions;
 mod peers;
 pub mod produce;

@@ -14,9 +14,7 @@ use futures_channel::oneshot;
 use super::load::{Odometer, Reading};
 use super::{Held, Partition};
 use crate::Shard;
-
-/// Each costs a few cache misses, so these fit in one of the reactor's background slices.
-const SLICE_REPLICAS: usize = 64;
+use crate::pace::{Pace, SLICE};
 
 /// The state of one shard's replicas. Those that come or go while it is taken may or may not count.
 #[derive(Clone, Debug, Default)]
@@ -130,11 +128,11 @@ impl Census {
 }
 
 async fn walk(shard: &Shard) -> Census {
-    let (mut census, mut from) = (Census::default(), Bound::Unbounded);
+    let (mut census, mut from, mut pace) = (Census::default(), Bound::Unbounded, Pace::new(shard));
     let reading = shard.partitions.window.reading(shard.env.runtime.now());
     while let Some(last) = count_slice(&mut census, shard, from, reading) {
         from = Bound::Excluded(last);
-        shard.env.runtime.yield_now().await;
+        pace.spend(SLICE).await;
     }
     census
 }
@@ -145,7 +143,7 @@ fn count_slice(census: &mut Census, shard: &Shard, from: Bound<PartitionId>, rea
         (shard.partitions.roster.borrow(), shard.partitions.held.borrow(), shard.partitions.image());
     for (counted, id) in (1..).zip(roster.range((from, Bound::Unbounded))) {
         census.count(&held[id], &image, reading);
-        if counted == SLICE_REPLICAS {
+        if counted == SLICE {
             return Some(*id);
         }
     }

@@ -14,7 +14,7 @@ use bobbin_storage::env::Priority;
 use futures_channel::oneshot;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::Pace;
+use crate::pace::Pace;
 use crate::waiting::within;
 use crate::{Partition, Route, Shard};
 

@@ -28,8 +28,6 @@ const PATIENCE: Duration = Duration::from_millis(250);
 /// Between surveys, so that however often scrapes come, a shard looks at no more than 2,000 commits a second.
 const REST_PER_COMMIT: Duration = Duration::from_micros(500);
 const REST_MIN: Duration = Duration::from_millis(100);
-/// The commits that are handled in one turn of a task, which then takes some tens of microseconds.
-const SLICE: usize = 64;
 
 /// One shard's part in measuring lag.
 #[derive(Default)]
@@ -72,24 +70,4 @@ async fn refresh(shard: Rc<Shard>) {
     lag.rests_until.set(runtime.now() + rest.max(REST_MIN));
     lag.is_surveying.set(false);
     lag.surveyed.notify();
-}
-
-/// Has a task give way after each [`SLICE`] of its work.
-struct Pace<'a> {
-    shard: &'a Shard,
-    done: usize,
-}
-
-impl Pace<'_> {
-    fn new(shard: &Shard) -> Pace<'_> {
-        Pace { shard, done: 0 }
-    }
-
-    async fn spend(&mut self, work: usize) {
-        self.done += work;
-        if self.done >= SLICE {
-            self.done = 0;
-            self.shard.env.runtime.yield_now().await;
-        }
-    }
 }

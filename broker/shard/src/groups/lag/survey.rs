@@ -10,8 +10,9 @@ use bobbin_protocol::{NodeId, Offset, ShardId, Str};
 use futures_util::future::join_all;
 
 use super::leader::{self, Behind, MAX_QUESTIONS, Question};
-use super::{Pace, Report, SLICE, TopicLag, link};
+use super::{Report, TopicLag, link};
 use crate::groups::Host;
+use crate::pace::{Pace, SLICE};
 use crate::waiting::within;
 use crate::{Route, Shard};
 
