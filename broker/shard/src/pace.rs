@@ -7,6 +7,7 @@ use crate::Shard;
 /// The items that are handled in one turn of a task. Each costs a few cache misses, so these take some tens of microseconds.
 pub(crate) const SLICE: usize = 64;
 const SLICES_BETWEEN_RESTS: usize = 4;
+/// Timers round up to a whole millisecond, so rests come about that far apart.
 const REST: Duration = Duration::from_micros(200);
 
 /// Has a task give way after each [`SLICE`] of its work, and now and then sleep.
