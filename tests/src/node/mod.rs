@@ -102,7 +102,7 @@ impl Node {
         self.signal(Signal::SIGSTOP);
         // The other threads work on until the one that got the signal has had a CPU.
         let stopped_or_ended = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
-        let status = waitid(Id::Pid(Pid::from_raw(self.pid().cast_signed())), stopped_or_ended);
+        let status = waitid(Id::Pid(self.nix_pid()), stopped_or_ended);
         assert!(matches!(status, Ok(WaitStatus::Stopped(..))), "bobbin did not stop: {status:?}");
         self.process.iter_mut().for_each(|process| process.is_paused = true);
     }
@@ -209,8 +209,12 @@ impl Node {
         self.process = Some(Process { _janitor: Janitor::killing(child.id()), child, is_paused: false });
     }
 
+    fn nix_pid(&self) -> Pid {
+        Pid::from_raw(self.pid().cast_signed())
+    }
+
     fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.pid().cast_signed()), signal).expect("cannot signal bobbin");
+        kill(self.nix_pid(), signal).expect("cannot signal bobbin");
     }
 
     /// Forgets a process that has ended, since its pid may be given out again.

@@ -13,10 +13,15 @@ use crate::login::connect;
 #[test]
 fn whole_requests_count_while_they_wait_for_their_answer() {
     const REQUEST_BYTES: u64 = 500_000;
-    let delays = [("connection.failed.authentication.delay.ms", "600000"), ("connections.max.login.ms", "600000")];
-    // Each shard closes its own oldest. One that does so stays light, and may get every newcomer while another has room.
-    let sizes = [("num.shards", "1"), ("memory.bytes", "67108864")];
-    let node = node(Protocol::SaslPlaintext, &[ADMIN, sizes[0], sizes[1], delays[0], delays[1]]);
+    let settings = [
+        ADMIN,
+        // Each shard closes its own oldest. One that does so stays light, and may get every newcomer while another has room.
+        ("num.shards", "1"),
+        ("memory.bytes", "67108864"),
+        ("connection.failed.authentication.delay.ms", "600000"),
+        ("connections.max.login.ms", "600000"),
+    ];
+    let node = node(Protocol::SaslPlaintext, &settings);
     let request = [&(REQUEST_BYTES as i32).to_be_bytes()[..], &vec![0; REQUEST_BYTES as usize]].concat();
     // One at a time, so that none is closed for being half sent. Together they are twice the connections' share.
     let stranger = |count: u64| {
